@@ -1,0 +1,1 @@
+"""Complete flow fields, with error bars, from a few sensor readings."""
