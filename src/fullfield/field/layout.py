@@ -1,0 +1,118 @@
+"""Everything about a field but its values: names, coordinates, cell sizes."""
+
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fullfield.field.clock import Clock
+
+GEOGRAPHIC = {"longitude": ("lon", "degrees_e", "degree_e"), "latitude": ("lat", "degrees_n", "degree_n")}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Points are numbered in C order over `dims`. A grid is a mesh that also has a shape."""
+
+    coords: xr.Dataset  # a coordinate for each of `axes`, and whatever else the output should carry
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    axes: tuple[str, ...]  # the coordinates that give a position; on a grid they are `dims`
+    variables: tuple[str, ...]
+    attrs: dict[str, dict[str, Any]]  # of each variable
+    clock: Clock
+    time_axis: int = 0  # where time stands among a variable's dimensions
+    periods: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def is_grid(self) -> bool:
+        return self.axes == self.dims
+
+    def along_points(self, values: xr.DataArray | xr.Variable) -> np.ndarray:
+        """A quantity on some or all of the space dimensions, with one value for each point."""
+        variable = getattr(values, "variable", values)
+        return variable.set_dims(dict(zip(self.dims, self.shape, strict=True))).values.reshape(-1)
+
+    def positions(self, points: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Coordinates as a (point, axis) array."""
+        if not self.is_grid:
+            return np.stack([self.along_points(self.coords[a])[points] for a in self.axes], -1, dtype=float)
+        flat = np.arange(*points.indices(self.size)) if isinstance(points, slice) else points
+        index = np.unravel_index(flat, self.shape)
+        columns = [self.coords[a].values[i] for a, i in zip(self.axes, index, strict=True)]
+        return np.stack(columns, -1, dtype=float)
+
+    def geographic(self, kind: str) -> str | None:
+        """The name of the "longitude" or "latitude" axis, if there is one."""
+        short, *units = GEOGRAPHIC[kind]
+        for axis in self.axes:
+            stated = str(self.coords[axis].attrs.get("units", "")).lower()
+            if axis.lower() in (short, kind) or stated.startswith(tuple(units)):
+                return axis
+        return None
+
+    def repeats_end(self, axis: str) -> bool:
+        """Whether the last point of a periodic axis is the first one again."""
+        values = self.coords[axis].values
+        return axis in self.periods and bool(np.isclose(abs(values[-1] - values[0]), self.periods[axis]))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each point's share of the domain, with a mean of 1; equal where no cell sizes are known."""
+        if "volume" in self.coords:
+            sizes = abs(self.along_points(self.coords["volume"])).astype(float)
+        elif self.is_grid:
+            sizes = reduce(np.multiply.outer, map(self._widths, self.axes)).reshape(-1)
+        else:
+            sizes = np.ones(self.size)
+        return sizes / sizes.mean()
+
+    def _widths(self, axis: str) -> np.ndarray:
+        values = self.coords[axis].values.astype(float)
+        widths = abs(np.gradient(values)) if len(values) > 1 else np.ones(1)
+        if self.repeats_end(axis):
+            widths[-1] = 0
+        if axis == self.geographic("latitude"):
+            widths *= np.cos(np.radians(values)).clip(1e-3)
+        return widths
+
+    def blocks(self, most: int) -> list[slice]:
+        """Consecutive ranges of at most `most` points, each of which is a box of the grid."""
+        strides = [prod(self.shape[i:]) for i in range(len(self.shape) + 1)]
+        level = next(i for i, stride in enumerate(strides) if stride <= max(most, 1))
+        outer, length = strides[max(level - 1, 0)], max(most, 1) // strides[level] * strides[level]
+        return [
+            slice(start, min(start + length, base + outer))
+            for base in range(0, self.size, outer)
+            for start in range(base, base + outer, length)
+        ]
+
+    def box(self, points: slice) -> dict[str, slice]:
+        """The index ranges of one of `blocks`."""
+        start, stop, _ = points.indices(self.size)
+        first, last = np.unravel_index(start, self.shape), np.unravel_index(stop - 1, self.shape)
+        return {d: slice(int(a), int(b) + 1) for d, a, b in zip(self.dims, first, last, strict=True)}
+
+    def dataset(self, arrays: dict[str, Any], time: xr.Variable) -> xr.Dataset:
+        """Label arrays shaped (time, point) or (time, *shape). `u_std` takes the units of `u`."""
+        order = [*self.dims[: self.time_axis], self.clock.dim, *self.dims[self.time_axis :]]
+        fields = {}
+        for name, values in arrays.items():
+            shaped = values.reshape(len(time), *self.shape)
+            fields[name] = xr.Variable((self.clock.dim, *self.dims), shaped, self.attrs_of(name))
+            fields[name] = fields[name].transpose(*order)
+        return xr.Dataset(fields, {self.clock.dim: time, **self.coords.variables})
+
+    def attrs_of(self, name: str) -> dict[str, Any]:
+        if name in self.attrs:
+            return self.attrs[name]
+        base = name.removesuffix("_std")
+        kept = {key: value for key, value in self.attrs[base].items() if key in ("units", "grid_mapping")}
+        return kept | {"long_name": f"standard deviation of the error in {base}"}

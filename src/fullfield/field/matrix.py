@@ -1,0 +1,156 @@
+"""The values of one or several runs, read by snapshots or by blocks of points."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from fullfield.field.clock import STEP_TOLERANCE, usual_step
+from fullfield.field.layout import Layout
+from fullfield.field.understand import (
+    fields_only,
+    find_name,
+    layout_of,
+    on_layout,
+    source_of,
+    time_dimension,
+    words,
+)
+from fullfield.messages import FullfieldError, listing
+
+MISSING_FROM = 1e30  # solvers and loggers write such magnitudes for "no value"
+BLOCK_BYTES = 2**26
+
+
+def cleaned(values: np.ndarray) -> np.ndarray:
+    """Floats with NaN for whatever is missing; a copy only if something had to change."""
+    if values.dtype.kind != "f" or values.itemsize < 4:
+        return cleaned(values.astype(float))
+    if values.size and not (values.min() > -MISSING_FROM and values.max() < MISSING_FROM):
+        return np.where(abs(values) < MISSING_FROM, values, np.nan)
+    return values
+
+
+@dataclass(frozen=True)
+class Field:
+    layout: Layout
+    parts: tuple[xr.Dataset, ...]  # one for each source, on the layout's points
+    times: np.ndarray
+    runs: np.ndarray  # a label for each snapshot; times increase within a run
+    source: str
+
+    @classmethod
+    def of(
+        cls,
+        data: xr.Dataset | Sequence[xr.Dataset],
+        variables: str | Iterable[str] | None = None,
+        periodic: str | Iterable[str] | None = None,
+    ) -> "Field":
+        datasets = [data] if isinstance(data, xr.Dataset) else list(data)
+        first = fields_only(datasets[0], variables)
+        layout, source = layout_of(first), source_of(first)
+        others = [on_layout(fields_only(d, layout.variables), layout, source) for d in datasets[1:]]
+        parts, times, runs = zip(*(_in_time_order(part, layout) for part in [first, *others]), strict=True)
+        starts = np.cumsum([0, *(run.max() + 1 for run in runs[:-1])])
+        labels = np.concatenate([run + start for run, start in zip(runs, starts, strict=True)])
+        field = cls(layout, parts, np.concatenate(times), labels, source)
+        for axis in words(periodic):
+            field = field._wrapped(axis)
+        return field
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def dtype(self) -> np.dtype:
+        return np.result_type(np.float32, *(v.dtype for part in self.parts for v in part.data_vars.values()))
+
+    @property
+    def nbytes(self) -> int:
+        return len(self) * len(self.layout.variables) * self.layout.size * self.dtype.itemsize
+
+    @cached_property
+    def step(self) -> float:
+        """The usual time between snapshots of a run; NaN if every snapshot stands alone."""
+        steps = np.diff(self.times)[np.diff(self.runs) == 0]
+        return usual_step(np.cumsum(np.r_[0, steps]))
+
+    @property
+    def follows(self) -> np.ndarray:
+        """For each snapshot, whether it comes one step after the one before, in the same run."""
+        regular = abs(np.diff(self.times) / self.step - 1) <= STEP_TOLERANCE
+        return np.r_[False, regular & (np.diff(self.runs) == 0)]
+
+    def select(self, rows: slice | np.ndarray) -> "Field":
+        """Some of the snapshots, still unread; `rows` must ascend."""
+        index, parts, start = np.arange(len(self))[rows], [], 0
+        for part in self.parts:
+            length = part.sizes[self.layout.clock.dim]
+            own = index[(index >= start) & (index < start + length)] - start
+            if len(own):
+                chosen = slice(own[0], own[-1] + 1) if np.ptp(own) < len(own) else own
+                parts.append(part.isel({self.layout.clock.dim: chosen}))
+            start += length
+        return replace(self, parts=tuple(parts), times=self.times[index], runs=self.runs[index])
+
+    def loaded(self) -> "Field":
+        return replace(self, parts=tuple(part.compute() for part in self.parts))
+
+    def read(self, points: slice = slice(None)) -> list[np.ndarray]:
+        """A (time, point) array for each variable, on one of the layout's blocks. Do not write to them."""
+        box, order = self.layout.box(points), (self.layout.clock.dim, *self.layout.dims)
+        pieces = [part.isel(box).compute() for part in self.parts]
+        columns = []
+        for name in self.layout.variables:
+            arrays = [piece.variables[name].transpose(*order).values for piece in pieces]
+            values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+            columns.append(cleaned(values.reshape(len(values), -1)))
+        return columns
+
+    def periods(self) -> list[slice]:
+        """Consecutive ranges of snapshots that each fit in a block."""
+        length = max(BLOCK_BYTES * len(self) // self.nbytes, 1)
+        return [slice(start, min(start + length, len(self))) for start in range(0, len(self), length)]
+
+    def snapshots(self) -> Iterator[tuple[slice, list[np.ndarray]]]:
+        """One pass in time order: each range of snapshots, with a (time, point) array for each variable."""
+        for rows in self.periods():
+            yield rows, self.select(rows).read()
+
+    def _wrapped(self, name: str) -> "Field":
+        layout = self.layout
+        axis = find_name(name, layout.axes)
+        if axis is None or not layout.is_grid or layout.coords.sizes[axis] < 3:
+            axes = listing(layout.axes) if layout.is_grid else "none, as it is a mesh"
+            raise FullfieldError(f"--periodic {name}: the grid axes of {self.source} are {axes}.")
+        values = layout.coords[axis].values.astype(float)
+        last = self.select(slice(-1, None)).read()
+        planes = [np.moveaxis(v.reshape(layout.shape), layout.dims.index(axis), 0) for v in last]
+        # A repeated end differs from the start far less than a neighbouring plane does.
+        across, beside = (sum(np.nansum(abs(p[-1] - p[i])) for p in planes) for i in (0, -2))
+        period = np.ptp(values) + (0 if across < 1e-2 * beside else abs(values[-1] - values[-2]))
+        return replace(self, layout=replace(layout, periods={axis: float(period)} | layout.periods))
+
+
+def _in_time_order(data: xr.Dataset, layout: Layout) -> tuple[xr.Dataset, np.ndarray, np.ndarray]:
+    """The bare values of `data`, with the time and run of each snapshot."""
+    dim, own = layout.clock.dim, time_dimension(data)
+    if own is None or own not in data[layout.variables[0]].dims:
+        data = xr.Dataset({name: data[name].variable for name in layout.variables}).expand_dims(dim)
+    elif own != dim:
+        data = data.rename({own: dim})
+    times = layout.clock.numbers(data[dim].values)
+    runs = np.zeros(len(times), int)
+    if "run" in data.coords and data["run"].dims == (dim,):
+        runs = np.cumsum(np.r_[0, data["run"].values[1:] != data["run"].values[:-1]])
+    if not np.isfinite(times).all():
+        raise FullfieldError(f"{source_of(data)} has snapshots with no time; drop them or give them one.")
+    order = np.lexsort((times, runs))
+    if ((np.diff(times[order]) == 0) & (np.diff(runs) == 0)).any():
+        raise FullfieldError(
+            f"{source_of(data)} repeats a time. Drop the repeats, or give separate runs as separate files."
+        )
+    values = xr.Dataset({name: data[name].variable for name in layout.variables})
+    return (values.isel({dim: order}) if (np.diff(order) < 0).any() else values), times[order], runs

@@ -1,0 +1,142 @@
+"""One pass over a field by blocks of points: in memory, from disk or on a Dask cluster."""
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fullfield.field import matrix
+from fullfield.field.matrix import Field
+from fullfield.messages import FullfieldError, track
+
+T = TypeVar("T")
+MEMORY_BYTES = 2**30  # a field up to this size is read once and kept
+
+
+def active_client() -> Any:
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].default_client()
+    except ValueError:
+        return None
+
+
+def run(task: Callable[..., T], items: list[Any], description: str, *shared: Any) -> Iterator[T]:
+    """`task(item, *shared)` for each item in order, on the active Dask cluster if there is one."""
+    client = active_client()
+    if client is None:
+        yield from (task(item, *shared) for item in track(items, description, len(items)))
+        return
+    # Submitted rather than scattered, so that the scheduler can restore it when a worker dies.
+    common = client.submit(_Shared(shared).unwrap, pure=False)
+    ahead = 2 * max(sum(client.nthreads().values()), 1)
+    pending: list[Any] = []
+    for index in track(range(len(items)), description, len(items)):
+        for item in items[index + len(pending) : index + ahead]:
+            pending.append(client.submit(_apply, task, item, common, pure=False))
+        yield pending.pop(0).result()
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """Hides arguments from Dask, which would otherwise search them for collections."""
+
+    values: tuple[Any, ...]
+
+    def unwrap(self) -> tuple[Any, ...]:
+        return self.values
+
+
+def _apply(task: Callable[..., T], item: Any, shared: tuple[Any, ...]) -> T:
+    return task(item, *shared)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A field that is cheap to read by blocks of points, each with all its snapshots."""
+
+    field: Field
+    scratch: Path | None = None  # a copy, where the source cannot be read that way
+
+    @property
+    def ranges(self) -> list[slice]:
+        return self.field.layout.blocks(matrix.BLOCK_BYTES * self.field.layout.size // self.field.nbytes)
+
+    def read(self, points: slice) -> list[np.ndarray]:
+        if self.scratch is None:
+            return self.field.read(points)
+        shape = len(self.field), len(self.field.layout.variables), points.stop - points.start
+        offset = self.offset(points, 0)
+        return list(
+            np.fromfile(self.scratch, self.field.dtype, prod(shape), offset=offset)
+            .reshape(shape)
+            .swapaxes(0, 1)
+        )
+
+    def write(self, points: slice, columns: list[np.ndarray], first_row: int = 0) -> None:
+        assert self.scratch is not None
+        with self.scratch.open("r+b") as file:
+            file.seek(self.offset(points, first_row))
+            file.write(np.stack(columns, 1, dtype=self.field.dtype).data)
+
+    def offset(self, points: slice, row: int) -> int:
+        values = points.start * len(self.field) + row * (points.stop - points.start)
+        return values * len(self.field.layout.variables) * self.field.dtype.itemsize
+
+    def map(self, task: Callable[..., T], description: str, *shared: Any) -> Iterator[T]:
+        """`task(columns, points, *shared)` for each block, with a (time, point) array for each variable."""
+        return run(_on_block, self.ranges, description, self, task, *shared)
+
+
+def _on_block(points: slice, blocks: Blocks, task: Callable[..., T], *shared: Any) -> T:
+    return task(blocks.read(points), points, *shared)
+
+
+def _copy_snapshots(rows: slice, blocks: Blocks) -> None:
+    columns = blocks.field.select(rows).read()
+    for points in blocks.ranges:
+        blocks.write(points, [values[:, points] for values in columns], rows.start)
+
+
+def _chunk_shapes(field: Field) -> Iterator[dict[Any, int]]:
+    for part in field.parts:
+        for variable in part.data_vars.values():
+            chunks = {dim: max(sizes) for dim, sizes in variable.variable.chunksizes.items()}
+            if chunks := chunks or variable.encoding.get("preferred_chunks"):
+                yield {dim: min(int(np.max(chunks.get(dim, n))), n) for dim, n in variable.sizes.items()}
+
+
+@contextmanager
+def by_points(field: Field, folder: Path | None = None) -> Iterator[Blocks]:
+    """Prepare for passes by blocks of points, with at most one pass of its own.
+
+    A large source that is chunked by snapshots would be read whole for every block, so it is
+    copied once into `folder`, which a cluster's workers must share.
+    """
+    if field.nbytes <= MEMORY_BYTES and not active_client():
+        yield Blocks(field.loaded())
+        return
+    box = field.layout.box(Blocks(field).ranges[0])
+    rereads = [prod(max(c[d] / (s.stop - s.start), 1) for d, s in box.items()) for c in _chunk_shapes(field)]
+    if max(rereads, default=1) <= 1.5:
+        yield Blocks(field)
+        return
+    with tempfile.TemporaryDirectory(prefix=".fullfield-", dir=folder) as scratch:
+        if shutil.disk_usage(scratch).free < field.nbytes:
+            raise FullfieldError(
+                f"{field.source} is stored by snapshots and needs {field.nbytes / 1e9:.1f} GB of scratch space "
+                f"in {Path(scratch).parent}. Free some, or write the model to another disk."
+            )
+        blocks = Blocks(field, Path(scratch) / "field")
+        (Path(scratch) / "field").touch()
+        for _ in run(_copy_snapshots, field.periods(), "Reordering the data", blocks):
+            pass
+        yield blocks

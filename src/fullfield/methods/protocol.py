@@ -1,0 +1,50 @@
+"""What a model asks of a method.
+
+A method is a frozen dataclass of arrays, numbers, strings, tuples and further such dataclasses,
+which is all that saving it needs. Fields are (time, variable, point) arrays in the data's units.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+Points = slice | np.ndarray
+
+
+@dataclass(frozen=True)
+class Record:
+    """Readings in time order: (time, channel) values, NaN where missing."""
+
+    times: np.ndarray
+    values: np.ndarray
+
+
+class Estimate(Protocol):
+    """The fields of a whole record in a compact form, expanded on demand."""
+
+    @property
+    def set_aside(self) -> np.ndarray:
+        """(time, channel): readings that were judged faulty and left out."""
+
+    @property
+    def unfamiliar(self) -> np.ndarray:
+        """(time,): whether conditions were unlike the training data."""
+
+    def mean(self, rows: np.ndarray, points: Points) -> np.ndarray: ...
+
+    def std(self, rows: np.ndarray, points: Points) -> np.ndarray: ...
+
+
+class Stream(Protocol):
+    def update(self, time: float, values: np.ndarray) -> Estimate:
+        """The causal estimate for one more row, as a record of length one."""
+
+
+class Method(Protocol):
+    name: ClassVar[str]
+
+    def infer(self, record: Record, causal: bool, trusted: np.ndarray) -> Estimate:
+        """`trusted` marks the channels that may not be set aside."""
+
+    def stream(self, trusted: np.ndarray) -> Stream: ...

@@ -1,0 +1,144 @@
+"""Sensors as channels: one for each number that they record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fullfield.field import Field, Layout
+from fullfield.field.understand import find_variables, words
+from fullfield.messages import FullfieldError, listing
+from fullfield.sensors.probe import Probe
+from fullfield.sensors.table import Sensors
+
+Noise = float | str | Mapping[str, float | str]
+MOST_CHANNELS = 20_000
+UNPLACED = "A sensor with no position (leave its coordinates empty) can be learnt from --readings."
+
+
+@dataclass(frozen=True)
+class Channels:
+    names: tuple[str, ...]
+    sensors: tuple[str, ...]  # the sensor of each channel
+    variable: np.ndarray  # its index among the field's variables; -1 if it is no part of the field
+    positions: np.ndarray  # (channel, axis)
+    noise: np.ndarray  # the stated standard deviation, or NaN
+    probe: Probe
+
+    @classmethod
+    def of(cls, sensors: Sensors, layout: Layout, recorded: bool = False) -> "Channels":
+        """`recorded` says that real readings exist, so channels need not be part of the field."""
+        table, positions = sensors.table, sensors.positions(layout)
+        placed = np.isfinite(positions).all(1)
+        stated = table["variable"] if "variable" in table else [""] * len(table)
+        rows = []
+        for row, (sensor, text) in enumerate(zip(table["name"], stated, strict=True)):
+            for word in words(text.replace(";", ",").replace(" ", ",")) or [""]:
+                known = find_variables(word, layout.variables) if word else list(layout.variables)
+                if placed[row] and known:
+                    rows += [(f"{sensor}.{v}", sensor, layout.variables.index(v), row) for v in known]
+                elif recorded:
+                    rows.append((f"{sensor}.{word}" if word else sensor, sensor, -1, row))
+                else:
+                    cause = (
+                        f"measures {word!r}, not one of {listing(layout.variables)}"
+                        if placed[row]
+                        else "has no position"
+                    )
+                    raise FullfieldError(
+                        f"{sensors.source}: {sensor} {cause}. Correct it, or give its record with --readings."
+                    )
+        if not 0 < len(rows) <= MOST_CHANNELS:
+            raise FullfieldError(
+                f"{sensors.source} has {len(rows):,} channels; give from 1 to {MOST_CHANNELS:,}."
+            )
+        names, owners, variable, index = zip(*rows, strict=True)
+        unique, counts = np.unique(names, return_counts=True)
+        if counts.max() > 1:
+            raise FullfieldError(
+                f"{sensors.source} repeats {listing(unique[counts > 1])}; give each its own name."
+            )
+        noise = (
+            table["noise"].to_numpy(float)[list(index)] if "noise" in table else np.full(len(rows), np.nan)
+        )
+        where = np.where(np.array(variable)[:, None] >= 0, positions[list(index)], np.nan)
+        channels = cls(names, owners, np.array(variable), where, noise, Probe.at(layout, where))
+        extent = listing(
+            f"{a} {float(layout.coords[a].min()):g} to {float(layout.coords[a].max()):g}" for a in layout.axes
+        )
+        channels._refuse_blind(f"{sensors.source}: outside the domain ({extent})")
+        return channels
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def placed(self) -> np.ndarray:
+        return self.variable >= 0
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The bare name of each sensor that has one channel."""
+        sensors, first, counts = np.unique(self.sensors, return_index=True, return_counts=True)
+        return {str(s): self.names[i] for s, i, n in zip(sensors, first, counts, strict=True) if n == 1}
+
+    def corners(self, columns: Sequence[np.ndarray], points: slice) -> np.ndarray:
+        """From (time, point) arrays on a block, a (time, channel, corner) array: zero outside the block."""
+        values = np.zeros((len(columns[0]), *self.probe.points.shape))
+        inside = (self.probe.points >= points.start) & (self.probe.points < points.stop)
+        for v, column in enumerate(columns):
+            own = inside & (self.variable == v)[:, None]
+            values[:, own] = column[:, self.probe.points[own] - points.start]
+        return values
+
+    def observed(self, corners: np.ndarray) -> tuple["Channels", np.ndarray]:
+        """The channels with masked corners left out, and their (time, channel) values."""
+        channels = replace(self, probe=self.probe.among(np.isfinite(corners).any(0)))
+        channels._refuse_blind("Inside the mask, where the field has no values")
+        return channels, channels.probe.combine(corners)
+
+    def sample(self, field: Field) -> tuple["Channels", np.ndarray]:
+        """`observed` for a whole field, in one pass."""
+        everywhere = slice(0, field.layout.size)
+        return self.observed(np.concatenate([self.corners(c, everywhere) for _, c in field.snapshots()]))
+
+    def with_noise(self, levels: np.ndarray) -> "Channels":
+        """Give channels with no noise of their own that of their variable."""
+        return replace(
+            self, noise=np.where(np.isnan(self.noise), np.r_[levels, np.nan][self.variable], self.noise)
+        )
+
+    def _refuse_blind(self, cause: str) -> None:
+        if (blind := self.probe.blind & self.placed).any():
+            raise FullfieldError(
+                f"{cause}: {listing(dict.fromkeys(np.array(self.sensors)[blind]))}. {UNPLACED}"
+            )
+
+
+def noise_levels(noise: Noise | None, variables: Sequence[str], fluctuation: np.ndarray) -> np.ndarray:
+    """Each variable's standard deviation from "5%", 0.02 or "u=0.02,p=5"; NaN where none is stated."""
+    levels = np.full(len(variables), np.nan)
+    if noise is None:
+        return levels
+    try:
+        pairs = (
+            noise.items()
+            if isinstance(noise, Mapping)
+            else [w.rpartition("=")[::2] for w in words(str(noise))]
+        )
+        if len(pairs) > 1 and not all(name for name, _ in pairs):
+            raise ValueError
+        for name, level in pairs:
+            chosen = [
+                variables.index(v) for v in (find_variables(name.strip(), variables) if name else variables)
+            ]
+            text = str(level).strip()
+            number = float(text.removesuffix("%"))
+            if not chosen or not 0 <= number < np.inf:
+                raise ValueError
+            levels[chosen] = number / 100 * fluctuation[chosen] if text.endswith("%") else number
+    except ValueError:
+        raise FullfieldError(
+            f"Cannot read the noise level {noise!r}. Write 5% or NAME=0.02,... for {listing(variables)}."
+        ) from None
+    return levels
