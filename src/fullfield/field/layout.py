@@ -84,21 +84,24 @@ class Layout:
         return widths
 
     def blocks(self, most: int) -> list[slice]:
-        """Consecutive ranges of at most `most` points, each of which is a box of the grid."""
-        strides = [prod(self.shape[i:]) for i in range(len(self.shape) + 1)]
-        level = next(i for i, stride in enumerate(strides) if stride <= max(most, 1))
-        outer, length = strides[max(level - 1, 0)], max(most, 1) // strides[level] * strides[level]
-        return [
-            slice(start, min(start + length, base + outer))
-            for base in range(0, self.size, outer)
-            for start in range(base, base + outer, length)
-        ]
+        """Equally long ranges of at most `most` points, in whole planes or lines of a grid where they fit."""
+        most = min(max(most, 1), self.size)
+        length = next(most // stride * stride for stride in self._strides if stride <= most)
+        return [slice(start, min(start + length, self.size)) for start in range(0, self.size, length)]
 
-    def box(self, points: slice) -> dict[str, slice]:
-        """The index ranges of one of `blocks`."""
+    def boxes(self, points: slice) -> list[dict[str, slice]]:
+        """A range of points as consecutive boxes of indices."""
         start, stop, _ = points.indices(self.size)
-        first, last = np.unravel_index(start, self.shape), np.unravel_index(stop - 1, self.shape)
-        return {d: slice(int(a), int(b) + 1) for d, a, b in zip(self.dims, first, last, strict=True)}
+        first, last = np.array(np.unravel_index([start, stop - 1], self.shape)).T
+        if (first <= last).all() and prod(last - first + 1) == stop - start:
+            return [{d: slice(int(a), int(b) + 1) for d, a, b in zip(self.dims, first, last, strict=True)}]
+        cuts = (cut for s in self._strides for cut in (-(-start // s) * s, stop // s * s))
+        cut = next(cut for cut in cuts if start < cut < stop)
+        return self.boxes(slice(start, cut)) + self.boxes(slice(cut, stop))
+
+    @property
+    def _strides(self) -> list[int]:
+        return [prod(self.shape[i + 1 :]) for i in range(len(self.shape))]
 
     def dataset(self, arrays: dict[str, Any], time: xr.Variable) -> xr.Dataset:
         """Label arrays shaped (time, point) or (time, *shape). `u_std` takes the units of `u`."""

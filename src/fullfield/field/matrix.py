@@ -99,14 +99,14 @@ class Field:
         return replace(self, parts=tuple(part.compute() for part in self.parts))
 
     def read(self, points: slice = slice(None)) -> list[np.ndarray]:
-        """A (time, point) array for each variable, on one of the layout's blocks. Do not write to them."""
-        box, order = self.layout.box(points), (self.layout.clock.dim, *self.layout.dims)
-        pieces = [part.isel(box).compute() for part in self.parts]
+        """A (time, point) array for each variable. They may be views of the user's data: never write to them."""
+        order = (self.layout.clock.dim, *self.layout.dims)
+        pieces = [[part.isel(box).compute() for box in self.layout.boxes(points)] for part in self.parts]
         columns = []
         for name in self.layout.variables:
-            arrays = [piece.variables[name].transpose(*order).values for piece in pieces]
-            values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-            columns.append(cleaned(values.reshape(len(values), -1)))
+            grid = [[box.variables[name].transpose(*order).values for box in boxes] for boxes in pieces]
+            grid = [[values.reshape(len(values), -1) for values in row] for row in grid]
+            columns.append(cleaned(grid[0][0] if len(grid) == len(grid[0]) == 1 else np.block(grid)))
         return columns
 
     def periods(self) -> list[slice]:

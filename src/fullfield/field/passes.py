@@ -124,7 +124,7 @@ def by_points(field: Field, folder: Path | None = None) -> Iterator[Blocks]:
     if field.nbytes <= MEMORY_BYTES and not active_client():
         yield Blocks(field.loaded())
         return
-    box = field.layout.box(Blocks(field).ranges[0])
+    box = field.layout.boxes(Blocks(field).ranges[0])[0]
     rereads = [prod(max(c[d] / (s.stop - s.start), 1) for d, s in box.items()) for c in _chunk_shapes(field)]
     if max(rereads, default=1) <= 1.5:
         yield Blocks(field)

@@ -1,0 +1,280 @@
+"""Weighted POD by blocks of points, in two passes over the field and at most three.
+
+`survey` finds how the snapshots relate to each other; `project` turns that into spatial modes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fullfield.field.passes import Blocks
+from fullfield.messages import FullfieldError
+
+MOST_MODES = 200
+TOLERANCE = 2e-6  # modes are kept until the RMS of what remains is this share of the fluctuations
+SAMPLE_POINTS = 2000
+CHEAP_FLOPS = 1e10  # below this, double precision costs nothing noticeable
+SINGLE_FLOOR = 2e-7  # eigenvalues under this share of the first are lost in single precision
+MOST_BYTES = 2**32
+
+Allocate = Callable[[tuple[int, ...], np.dtype, int], Any]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A small summary of the field: enough to fit and validate without reading it again."""
+
+    scores: np.ndarray  # (time, mode) POD coefficients of the scaled fluctuations, beyond `rank` too
+    rank: int  # how many of them deserve a spatial mode
+    scales: np.ndarray  # each variable's fluctuation RMS; zero if it is constant
+    sample: np.ndarray  # points drawn in proportion to their weight, so plain means over them are fair
+    points: np.ndarray  # those and the requested points, sorted
+    values: np.ndarray  # (time, variable, point) there, as read
+    gaps: bool  # whether some point has values at some times only; they count as its mean here
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        return self.values[:, :, np.searchsorted(self.points, points)]
+
+    @property
+    def coefficients(self) -> np.ndarray:
+        """The kept scores, each with unit variance."""
+        return whitened(self.scores[:, : self.rank])
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A field is `coefficients @ modes + mean`, in the data's units. Masked points have a NaN mean."""
+
+    rows: np.ndarray  # (mode + 3, variable, point), in memory or in a Zarr store; see `Patch`
+
+    @property
+    def rank(self) -> int:
+        return int(self.rows.shape[0]) - 3
+
+    def at(self, points: slice | np.ndarray) -> "Patch":
+        return Patch(self.rows[:, :, points])
+
+
+@dataclass(frozen=True)
+class Patch:
+    """The basis on some points, in memory."""
+
+    rows: np.ndarray
+
+    @property
+    def modes(self) -> np.ndarray:
+        return self.rows[:-3]
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.rows[-3]
+
+    @property
+    def spread(self) -> np.ndarray:
+        """The RMS of the fluctuations."""
+        return self.rows[-2]
+
+    @property
+    def remainder(self) -> np.ndarray:
+        """The RMS of what the modes leave out of the training snapshots."""
+        return self.rows[-1]
+
+    def expand(self, coefficients: np.ndarray) -> np.ndarray:
+        """(time, mode) coefficients as a (time, variable, point) field, in one product."""
+        weights = np.ones((len(coefficients), len(self.rows) - 2), self.rows.dtype)
+        weights[:, :-1] = coefficients
+        return product(weights, self.rows[:-2])
+
+
+def product(weights: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """(time, k) @ (k, variable, point), without copying a slice of the points."""
+    result = np.empty((len(weights), *patterns.shape[1:]), patterns.dtype)
+    np.matmul(weights.astype(patterns.dtype, copy=False), patterns.swapaxes(0, 1), out=result.swapaxes(0, 1))
+    return result
+
+
+def whitened(scores: np.ndarray) -> np.ndarray:
+    return scores / np.sqrt(np.square(scores).mean(0)).clip(1e-150)
+
+
+def centred(values: np.ndarray, dtype: np.dtype | type) -> tuple[np.ndarray, np.ndarray, bool]:
+    """A (time, point) array less its mean, with zeros where it is missing; that mean; whether it has gaps."""
+    # Measured from the first snapshot, so that a large offset costs no digits.
+    swing = np.subtract(values, np.nan_to_num(values[0]), dtype=dtype)
+    drift = np.full(len(values), 1 / len(values), dtype) @ swing
+    holes = np.flatnonzero(np.isnan(drift))
+    present = ~np.isnan(swing[:, holes])
+    with np.errstate(invalid="ignore"):
+        drift[holes] = np.nansum(swing[:, holes], 0, dtype=float) / present.sum(0)
+    swing -= drift
+    swing[:, holes] = np.nan_to_num(swing[:, holes])
+    return swing, drift + np.nan_to_num(values[0]), bool(present.any())
+
+
+def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int = 0) -> Survey:
+    """Decompose in time, and collect the values at the `wanted` points and at a random sample.
+
+    Short records use the exact Gram matrix of the snapshots. Long ones use a randomised (Nyström)
+    sketch of it, refined by a second pass unless the energy that it misses, which is known exactly,
+    is under a hundredth of the total and half of what truncation discards.
+    """
+    field, rng = blocks.field, np.random.default_rng(seed)
+    layout, length = field.layout, len(field)
+    count = min(SAMPLE_POINTS, max(10**7 // (length * len(layout.variables)), 200))
+    if layout.size <= count and np.ptp(layout.weights) < 1e-3:
+        sample = np.arange(layout.size)
+    else:
+        marks = (np.arange(count) + rng.random(count)) * layout.size / count
+        sample = np.searchsorted(np.cumsum(layout.weights), marks).clip(max=layout.size - 1)
+    points = np.union1d(sample, wanted).astype(int)
+
+    width = min(most + max(most // 2, 20), length)
+    directions = None if length <= 8 * width else np.linalg.qr(rng.normal(size=(length, width)))[0]
+    cheap = length * min(length, 4 * width) * layout.size * len(layout.variables) < CHEAP_FLOPS
+    dtype = np.dtype(float) if cheap else field.dtype
+    sums = _accumulate(blocks, directions, points, dtype)
+    scales = _scales(sums, blocks)
+    weights = np.divide(1, scales**2 * sums.area * length, out=np.zeros_like(scales), where=scales > 0)
+    total = max(np.count_nonzero(scales), 1)
+    energy, vectors = _eigen(np.tensordot(weights, sums.products, 1), directions, width, rng)
+
+    missed, discarded = total - energy.sum(), total - energy[:most].sum()
+    rough = directions is not None and missed > min(0.01 * total, discarded / 2) + 1e-5
+    relative = energy[:most] / max(energy[0], 1e-300)
+    fading = dtype != float and relative[-1] < SINGLE_FLOOR < relative[relative < 30 * SINGLE_FLOOR].max()
+    if rough or fading:
+        dtype = np.dtype(float) if fading else dtype
+        products = _accumulate(blocks, vectors, points[:0], dtype).products
+        energy, vectors = _eigen(np.tensordot(weights, products, 1), vectors, width, rng)
+
+    resolved = max(int((energy > energy[0] * (1e-14 if dtype == float else SINGLE_FLOOR)).sum()), 1)
+    beyond = np.cumsum(energy[::-1])[::-1]
+    rank = int(np.clip((beyond > TOLERANCE**2 * total).sum(), 1, min(most, resolved)))
+    scores = (vectors * np.sqrt(energy * length))[:, :resolved]
+    return Survey(scores, rank, scales, sample, points, sums.values, sums.gaps)
+
+
+@dataclass
+class _Sums:
+    products: np.ndarray  # (variable, time, k): each variable's Gram matrix, times the directions
+    energy: np.ndarray
+    magnitude: np.ndarray  # the summed square of the mean
+    area: np.ndarray
+    values: np.ndarray
+    gaps: bool
+
+
+def _accumulate(blocks: Blocks, directions: np.ndarray | None, wanted: np.ndarray, dtype: np.dtype) -> _Sums:
+    directions = None if directions is None else directions.astype(dtype)
+    parts = blocks.map(_block_sums, "Decomposing", blocks.field.layout.weights, directions, wanted, dtype)
+    total = next(parts)
+    total.products, gathered = total.products.astype(float), [total.values]
+    for part in parts:
+        for name in ("products", "energy", "magnitude", "area"):
+            getattr(total, name)[...] += getattr(part, name)
+        total.gaps |= part.gaps
+        gathered.append(part.values)
+    total.values = np.concatenate(gathered, -1)
+    return total
+
+
+def _block_sums(
+    columns: list[np.ndarray],
+    points: slice,
+    weights: np.ndarray,
+    directions: np.ndarray | None,
+    wanted: np.ndarray,
+    dtype: np.dtype,
+) -> _Sums:
+    weights, own = weights[points], wanted[(wanted >= points.start) & (wanted < points.stop)] - points.start
+    rows, gaps = [], False
+    for values in columns:
+        swing, mean, holes = centred(values, dtype)
+        if abs(weights - 1).max() > 1e-6:
+            swing *= np.sqrt(weights).astype(dtype)
+        products = swing @ swing.T if directions is None else swing @ (swing.T @ directions)
+        energy = (
+            np.trace(products, dtype=float)
+            if directions is None
+            else np.vecdot(swing, swing).sum(dtype=float)
+        )
+        rows.append(
+            (products, energy, np.nansum(weights * np.square(mean, dtype=float)), weights[mean == mean].sum())
+        )
+        gaps |= holes
+    products, energy, magnitude, area = map(np.array, zip(*rows, strict=True))
+    return _Sums(products, energy, magnitude, area, np.stack([values[:, own] for values in columns], 1), gaps)
+
+
+def _scales(sums: _Sums, blocks: Blocks) -> np.ndarray:
+    """Fluctuation RMS; zero where it is mere rounding, of the variable or of its vector's other components."""
+    field = blocks.field
+    if not sums.area.all():
+        empty = field.layout.variables[int(np.argmin(sums.area))]
+        raise FullfieldError(f"{field.source}: {empty} has no values at all. Leave it out with --vars.")
+    scales = np.sqrt(sums.energy / sums.area / len(field))
+    vectors = np.array([attrs.get("vector", name) for name, attrs in field.layout.attrs.items()])
+    largest = np.array([scales[vectors == vector].max() for vector in vectors])
+    rounding = np.finfo(field.dtype).eps * np.sqrt(sums.magnitude / sums.area) / 2 + 1e-7 * largest
+    return np.where(scales > rounding, scales, 0)
+
+
+def _eigen(
+    products: np.ndarray, directions: np.ndarray | None, width: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The leading eigenpairs of a Gram matrix G, from G itself or from G @ directions (orthonormal)."""
+    if directions is None and len(products) > 3 * width:
+        directions = np.linalg.qr(products @ (products @ rng.normal(size=(len(products), width))))[0]
+        products = products @ directions
+    values, vectors = np.linalg.eigh(products if directions is None else directions.T @ products)
+    if directions is not None:
+        # Nyström: G ≈ F Fᵀ. The shift keeps rounding in the core from being amplified.
+        shift = 2 * max(-values[0], 1e-16 * values[-1], 1e-300)
+        factor = (products + shift * directions) @ (vectors / np.sqrt(values + shift))
+        vectors, singular, _ = np.linalg.svd(factor, full_matrices=False)
+        values, vectors = singular[::-1] ** 2 - shift, vectors[:, ::-1]
+    values, vectors = values[::-1][:width].clip(0), vectors[:, ::-1][:, :width]
+    return values, vectors * np.sign(vectors[abs(vectors).argmax(0), np.arange(len(values))])
+
+
+def project(blocks: Blocks, coefficients: np.ndarray, allocate: Allocate | None = None) -> Basis:
+    """The spatial modes that go with orthogonal, unit-variance (time, mode) coefficients.
+
+    `allocate(shape, dtype, points_per_block)` gives an array on disk, which each block writes itself.
+    """
+    field = blocks.field
+    shape = (coefficients.shape[1] + 3, len(field.layout.variables), field.layout.size)
+    size = np.prod(shape) * field.dtype.itemsize
+    if allocate is None and size > MOST_BYTES:
+        raise FullfieldError(
+            f"The basis of {field.source} takes {size / 1e9:.1f} GB. Write the model to a Zarr store "
+            "(-o MODEL.zarr, or store= in Python), or keep fewer --modes."
+        )
+    rows = allocate(shape, field.dtype, blocks.ranges[0].stop) if allocate else np.empty(shape, field.dtype)
+    weights = (coefficients.T / len(field)).astype(field.dtype)
+    parts = blocks.map(_block_modes, "Building the modes", weights, rows if allocate else None)
+    for points, part in zip(blocks.ranges, parts, strict=True):
+        if part is not None:
+            rows[:, :, points] = part
+    return Basis(rows)
+
+
+def _block_modes(
+    columns: list[np.ndarray], points: slice, weights: np.ndarray, store: Any
+) -> np.ndarray | None:
+    rows = np.empty((len(weights) + 3, len(columns), columns[0].shape[1]), weights.dtype)
+    for v, values in enumerate(columns):
+        swing, rows[-3, v], _ = centred(values, weights.dtype)
+        modes = np.matmul(weights, swing, out=rows[:-3, v])
+        variance = np.einsum("tp,tp->p", swing, swing) / len(swing)
+        left = variance - np.einsum("kp,kp->p", modes, modes)
+        # The difference has half the digits of its terms: below that, it is rounding.
+        rows[-2:, v] = np.sqrt(
+            [variance, np.where(left > 100 * np.finfo(left.dtype).eps * variance, left, 0)]
+        )
+    if store is None:
+        return rows
+    store[:, :, points] = rows
+    return None
