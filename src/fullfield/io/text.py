@@ -1,0 +1,22 @@
+"""Bytes to text."""
+
+from pathlib import Path
+
+from fullfield.messages import FullfieldError
+
+
+def decode(data: bytes) -> str:
+    """Decode by the byte-order mark, else as UTF-8, else as Windows-1252."""
+    # Statistical detectors take short tables with one "°" or "ü" for Chinese; this order is fixed.
+    from bs4.dammit import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def read_text(path: str | Path) -> str:
+    """The file's text, with every line ending in a plain newline."""
+    try:
+        text = decode(Path(path).read_bytes())
+    except OSError as error:
+        raise FullfieldError(f"Cannot read {path}: {error.strerror}.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

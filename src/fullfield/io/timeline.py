@@ -1,0 +1,121 @@
+"""Placing rows of readings in time."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fullfield.io.cells import MISSING_FROM, numbers
+from fullfield.io.dates import STANDARD_CALENDARS, DateReader, is_date, seconds
+from fullfield.io.tables import as_text
+from fullfield.messages import FullfieldError, note
+
+_DAY = 86_400.0
+
+
+class TimeReader:
+    """Reads a column of times, or one of dates and one of times, as numbers, clock readings or dates."""
+
+    def __init__(self, source: str, calendar: str | None, time_scale: float) -> None:
+        if not 0 < time_scale < math.inf:
+            raise FullfieldError(f"The time scale must be a positive number, not {time_scale}.")
+        self.source, self.dates = source, DateReader(source, calendar)
+        self.kind = ""
+        self.last_clock: float | None = None
+
+    def read(self, columns: Sequence[pd.Series], mark: str) -> tuple[np.ndarray, pd.Index]:
+        """Which rows have a time, and those times."""
+        column = columns[-1]
+        if column.dtype.kind == "m":
+            column = column.dt.total_seconds()
+        if column.dtype.kind in "fiu":
+            values = column.to_numpy(float, na_value=np.nan)
+            timed = np.abs(values) < MISSING_FROM
+            return timed, pd.Index(values[timed])
+        if column.dtype.kind == "M" and self.dates.calendar in STANDARD_CALENDARS:
+            return column.notna().to_numpy(), pd.DatetimeIndex(
+                pd.to_datetime(column.dropna(), utc=True)
+            ).tz_localize(None)
+        if hasattr(column.iloc[0] if len(column) else None, "calendar") and self.dates.calendar is None:
+            self.dates.calendar = column.iloc[0].calendar
+        return self._parse([as_text(column) for column in columns], mark)
+
+    def read_one(self, cells: Sequence[str], mark: str) -> Any:
+        timed, times = self._parse([[cell] for cell in cells], mark)
+        return times[0] if timed[0] else None
+
+    def _parse(self, columns: list[list[str]], mark: str) -> tuple[np.ndarray, pd.Index]:
+        cells = columns[-1]
+        if len(columns) == 2:
+            cells = [
+                f"{date.removesuffix(' 00:00:00')} {time}"
+                if is_date(date) and seconds(time) is not None
+                else time
+                for date, time in zip(*columns, strict=True)
+            ]
+        dated = np.array([is_date(cell) for cell in cells], dtype=bool)
+        rest = [cell for cell, date in zip(cells, dated, strict=True) if not date]
+        values = numbers(rest, mark, f"{self.source}, time column")[0]
+        clocks = np.array([seconds(cell) for cell in rest], dtype=float)
+        for kind, present in [
+            ("dates", dated),
+            ("numbers", ~np.isnan(values)),
+            ("clock times", ~np.isnan(clocks)),
+        ]:
+            if present.any():
+                if self.kind not in ("", kind):
+                    raise FullfieldError(
+                        f"{self.source}: the times mix {self.kind} and {kind}. Use one form."
+                    )
+                self.kind = kind
+        if dated.any():
+            return dated, self.dates([cell for cell, date in zip(cells, dated, strict=True) if date])
+        if self.kind == "clock times" and (timed := ~np.isnan(clocks)).any():
+            return timed, pd.Index(self._past_midnight(clocks[timed]))
+        return ~np.isnan(values), pd.Index(values[~np.isnan(values)])
+
+    def _past_midnight(self, clocks: np.ndarray) -> np.ndarray:
+        """A clock that falls back by more than half a day has passed midnight."""
+        before = clocks[0] if self.last_clock is None else self.last_clock
+        clocks = clocks + _DAY * (before // _DAY) * (clocks[0] < _DAY)
+        clocks += _DAY * np.cumsum(np.diff(clocks, prepend=before) < -_DAY / 2)
+        self.last_clock = clocks[-1]
+        return clocks
+
+
+def one_row_per_time(table: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Sort by time and merge rows that share one. Rows that disagree are refused, unless rounding explains it."""
+    if table.index.is_unique:
+        return table if table.index.is_monotonic_increasing else table.sort_index()
+    codes, times = pd.factorize(table.index, sort=True)
+    groups = table.groupby(codes)
+    merged = groups.min()
+    clashes = (groups.max() > merged).to_numpy()
+    if not clashes.any():
+        return merged.set_axis(table.index.unique().sort_values())
+    if clashes.any(axis=1).sum() >= 3 and (even := _unrounded(table.index)) is not None:
+        note(f"{source}: the times are rounded so far that they repeat; the rows are taken as evenly spaced.")
+        return table.set_axis(even)
+    row, column = np.argwhere(clashes)[0]
+    raise FullfieldError(
+        f"{source}: rows at time {times[row]} give different values for {table.columns[column]}. "
+        "Remove the wrong row, or log the time with more digits."
+    )
+
+
+def _unrounded(index: pd.Index) -> pd.Index | None:
+    """Evenly spaced times that round to `index`, if there are any."""
+    if index.dtype.kind not in "fM" or not index.is_monotonic_increasing:
+        return None
+    dated = index.dtype.kind == "M"
+    elapsed = np.asarray((index - index[0]).total_seconds() if dated else index - index[0])
+    steps, rows = np.diff(elapsed), np.arange(len(index))
+    resolution = steps.max()
+    if not np.isclose(resolution, [10 ** np.round(np.log10(resolution)), 60], rtol=1e-3, atol=0).any():
+        return None
+    step, start = np.polyfit(rows, elapsed, 1)
+    if np.abs(start + step * rows - elapsed).max() > 0.6 * resolution:
+        return None
+    return index[0] + pd.to_timedelta(step * rows, unit="s") if dated else pd.Index(index[0] + step * rows)
