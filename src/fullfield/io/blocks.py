@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from fullfield.io.layout import time_dim
+from fullfield.field.understand import time_dimension
 from fullfield.messages import track
 
 BLOCK_BYTES = 64 * 2**20
@@ -17,7 +18,7 @@ def field_names(ds: xr.Dataset) -> list[str]:
     """The variables that vary in space, as opposed to records such as `unfamiliar(time)`."""
     floats = {str(name): v for name, v in ds.data_vars.variables.items() if v.dtype.kind == "f" and v.ndim}
     largest = max(floats.values(), key=lambda v: (v.size, v.ndim), default=None)
-    space = set(largest.dims) - {time_dim(ds)} if largest is not None else set()
+    space = set(largest.dims) - {time_dimension(ds)} if largest is not None else set()
     return [name for name, variable in floats.items() if space <= set(variable.dims)]
 
 
@@ -29,7 +30,7 @@ def cuts(ds: xr.Dataset) -> dict[str, list[slice]]:
             own = set(itertools.accumulate(sizes, initial=0))
             # Edges that all variables share, so that no chunk is computed twice.
             edges[str(dim)] = edges.get(str(dim), own) & own
-    time = time_dim(ds)
+    time = time_dimension(ds)
     if time is not None:
         count = ds.sizes[time]
         pieces = np.prod([len(at) - 1 for dim, at in edges.items() if dim != time])
@@ -44,10 +45,19 @@ def cuts(ds: xr.Dataset) -> dict[str, list[slice]]:
     return {dim: [slice(*pair) for pair in itertools.pairwise(sorted(at))] for dim, at in edges.items()}
 
 
+def chunk_shape(ds: xr.Dataset, name: str) -> tuple[int, ...]:
+    """Chunks on disk for a variable: the blocks in which it is written, cut down to a few megabytes."""
+    slices = cuts(ds)
+    shape = [slices[str(dim)][0].stop if dim in slices else size for dim, size in ds[name].sizes.items()]
+    for axis in range(len(shape)):
+        shape[axis] = min(shape[axis], max(1, 2**20 // prod(shape[axis + 1 :])))
+    return tuple(shape)
+
+
 def blocks(ds: xr.Dataset) -> Iterator[tuple[dict[str, slice], xr.Dataset]]:
     """Each region with its values. All variables of a block are computed together."""
-    ds = ds.drop_vars([name for name in ds.coords if name != time_dim(ds)])
     slices = cuts(ds)
+    ds = ds.drop_vars(list(ds.coords))
     regions = [dict(zip(slices, parts, strict=True)) for parts in itertools.product(*slices.values())]
     for region in track(regions, "Writing", len(regions)):
         yield region, ds.isel(region).compute()

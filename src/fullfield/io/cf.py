@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fullfield.io.layout import Layout, time_dim
+from fullfield.field.understand import time_dimension
+from fullfield.io.layout import Layout
 from fullfield.io.lazy import Key, deferred
 from fullfield.messages import FullfieldError
 
@@ -30,7 +31,7 @@ def decode(opener: Callable[..., xr.Dataset], path: Path, layout: Layout) -> xr.
         if variable.ndim and variable.dtype.kind in "fiu":
             fetch = partial(_fetch, variable.copy(deep=False))
             variable.data = deferred(fetch, variable.shape, variable.dtype, path)
-    time = time_dim(ds)
+    time = time_dimension(ds) if layout.dt or layout.spacing else None
     if layout.dt and time and time not in ds.coords:
         ds.coords[time] = layout.times(ds.sizes[time])
     if layout.spacing and (bare := [str(dim) for dim in ds.dims if dim not in ds.coords and dim != time]):
@@ -48,13 +49,14 @@ def describe(ds: xr.Dataset) -> xr.Dataset:
     ds = ds.copy()
     ds.encoding = {}
     ds.attrs = storable({"Conventions": "CF-1.11", **ds.attrs})
-    time = time_dim(ds)
+    time = time_dimension(ds)
     for name, variable in ds.variables.items():
         dated = variable.dtype.kind in "MO"
         variable.encoding = {
             k: v for k, v in variable.encoding.items() if dated and k in ("units", "calendar")
         }
-        variable.attrs = attrs = storable(variable.attrs)
+        variable.attrs = storable(variable.attrs)
+        attrs = variable.attrs
         for link in ("bounds", "grid_mapping"):
             if link in attrs and attrs[link] not in ds.variables:
                 del attrs[link]

@@ -43,7 +43,7 @@ def from_array(
     """Label an array in memory (or a Dask array) without copying it."""
     if isinstance(array, np.ma.MaskedArray):
         array = array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
-    if not hasattr(array, "chunks"):
+    if not hasattr(array, "dask") or isinstance(array, xr.DataArray):
         array = np.asarray(array)
     return _finished(label({"field": array}, Layout.parse(dims, names, dt, spacing), "The array"))
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from fullfield.io.layout import Layout, time_dim
+from fullfield.field.understand import time_dimension
+from fullfield.io.layout import Layout
 from fullfield.io.lazy import Key, deferred, reading
 from fullfield.messages import FullfieldError, listing, track
 
@@ -21,7 +22,7 @@ def join_files(read: Callable[[Path, Layout], xr.Dataset], paths: list[Path], la
             parts.append(_with_time_label(read(path, layout)))
         parts[-1].close()  # opened again on demand: a series can outnumber the open files allowed
     first = parts[0]
-    time = time_dim(first) or "time"
+    time = time_dimension(first) or "time"
     names = [
         name for name, v in first.data_vars.variables.items() if time in v.dims or time not in first.dims
     ]
@@ -47,21 +48,23 @@ def join_files(read: Callable[[Path, Layout], xr.Dataset], paths: list[Path], la
     ds = ds.assign_coords({time: axis})
     for name in names:
         pieces = [part.variables[name] for part in parts]
-        if time in first.dims:
-            pieces = [piece.transpose(time, ...) for piece in pieces]
-        space = {dim: size for dim, size in pieces[0].sizes.items() if dim != time}
+        dims = pieces[0].dims if time in first.dims else (time, *pieces[0].dims)
+        sizes = {**pieces[0].sizes, time: axis.size}
         starts = np.cumsum([0] + [piece.sizes.get(time, 1) for piece in pieces])
         dtype = np.result_type(*{piece.dtype for piece in pieces})
-        data = deferred(partial(_fetch, pieces, starts), (axis.size, *space.values()), dtype, paths[0].parent)
-        chunks = {time: int(starts[1]), **space, **pieces[0].encoding.get("preferred_chunks", {})}
-        ds[name] = xr.Variable((time, *space), data, pieces[0].attrs, {"preferred_chunks": chunks})
+        fetch = partial(_fetch, pieces, starts, dims.index(time), dtype)
+        data = deferred(fetch, tuple(sizes[dim] for dim in dims), dtype, paths[0].parent)
+        chunks = {**sizes, time: int(starts[1]), **pieces[0].encoding.get("preferred_chunks", {})}
+        ds[name] = xr.Variable(dims, data, pieces[0].attrs, {"preferred_chunks": chunks})
     return ds
 
 
 def _with_time_label(ds: xr.Dataset) -> xr.Dataset:
     """A snapshot may hold its time as a plain scalar."""
     scalars = [name for name, v in ds.variables.items() if str(name).lower() in ("t", "time") and not v.ndim]
-    return ds.set_coords(scalars[0]).rename({scalars[0]: "time"}) if scalars and not time_dim(ds) else ds
+    return (
+        ds.set_coords(scalars[0]).rename({scalars[0]: "time"}) if scalars and not time_dimension(ds) else ds
+    )
 
 
 def _check_alike(first: xr.Dataset, other: xr.Dataset, names: list, time: str, problem: str) -> None:
@@ -76,16 +79,19 @@ def _check_alike(first: xr.Dataset, other: xr.Dataset, names: list, time: str, p
             raise FullfieldError(f"{problem}: its {name} differs. A series must keep one grid or mesh.")
 
 
-def _fetch(pieces: list[xr.Variable], starts: np.ndarray, key: Key) -> np.ndarray:
-    wanted = np.arange(starts[-1])[key[0]]
+def _fetch(pieces: list[xr.Variable], starts: np.ndarray, axis: int, dtype: np.dtype, key: Key) -> np.ndarray:
+    wanted = np.arange(starts[-1])[key[axis]]
     rows = np.atleast_1d(wanted)
     owners = np.searchsorted(starts, rows, side="right") - 1
     stacked = len(key) > pieces[0].ndim  # each file is one snapshot, with no time axis
-    shape = pieces[0][key[1:]].shape if stacked else pieces[0][(0, *key[1:])].shape
-    values = np.empty((len(rows), *shape), np.result_type(*{piece.dtype for piece in pieces}))
+    before, after = key[:axis], key[axis + 1 :]
+    place = sum(not isinstance(part, int | np.integer) for part in before)
+    shape = pieces[0][after if stacked else (*before, 0, *after)].shape
+    values = np.empty((len(rows), *shape), dtype)
     for owner in np.unique(owners):
         at = np.flatnonzero(owners == owner)
         local = rows[at] - starts[owner]
         within = slice(local[0], local[-1] + 1) if (np.diff(local) == 1).all() else local
-        values[at] = pieces[owner][key[1:] if stacked else (within, *key[1:])].values
-    return values if wanted.ndim else values[0]
+        piece = pieces[owner][after if stacked else (*before, within, *after)].values
+        values[at] = piece if stacked else np.moveaxis(piece, place, 0)
+    return np.moveaxis(values, 0, place) if wanted.ndim else values[0]

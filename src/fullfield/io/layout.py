@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from fullfield.messages import FullfieldError, listing
 
@@ -41,22 +40,6 @@ class Layout:
         elif len(self.spacing) in (0, 1, len(axes)):
             return dict(zip(axes, self.spacing * len(axes), strict=False))
         raise FullfieldError(f"--spacing takes one step, or one for each of the axes {listing(axes)}.")
-
-
-def time_dim(ds: xr.Dataset) -> str | None:
-    for dim in ds.dims:
-        if ALIASES.get(str(dim).lower()) == "time":
-            return str(dim)
-    for dim in ds.dims:
-        if (axis := ds.variables.get(dim)) is not None and (
-            axis.dtype.kind == "M"
-            or axis.attrs.get("axis") == "T"
-            or axis.attrs.get("standard_name") == "time"
-            or " since " in str(axis.attrs.get("units", axis.encoding.get("units")))
-            or isinstance(ds.indexes.get(dim), xr.CFTimeIndex)
-        ):
-            return str(dim)
-    return None
 
 
 def _words(value: Words) -> tuple[str, ...]:
