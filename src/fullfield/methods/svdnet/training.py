@@ -1,0 +1,104 @@
+"""Adam on the projected targets, an epoch to a compiled call. The only module that imports JAX."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from fullfield.messages import FullfieldError, track
+from fullfield.methods.svdnet.network import Array, Branch, join
+from fullfield.methods.svdnet.options import Options
+
+jax.tree_util.register_dataclass(Branch)
+Branches = tuple[Branch, Branch]
+TINY = 1e-30
+
+
+class Examples(NamedTuple):
+    """Arrays with a row for each snapshot."""
+
+    left: Array
+    singular: Array
+    right: Array
+    cores: Array
+    rest: Array
+
+
+def loss(branches: Branches, batch: Examples, shares: Array, activation: str, kind: str) -> Array:
+    """The MSE or RRMSE of the full fields, each snapshot counting by its share.
+
+    The residual is taken before it is squared: expanding the square would cancel on a large offset.
+    """
+    left, right = (
+        branch.decode(branch.encode(inputs, activation))
+        for branch, inputs in zip(branches, (batch.left, batch.right), strict=True)
+    )
+
+    def mean_square(cores: Array) -> Array:
+        return (shares * (jnp.square(cores).sum((2, 3)) + batch.rest).mean(1)).sum()
+
+    error = mean_square(join(left, batch.singular, right) - batch.cores)
+    return error if kind == "mse" else jnp.sqrt((error + TINY) / (mean_square(batch.cores) + TINY))
+
+
+def _adam(rate: Array) -> optax.GradientTransformation:
+    return optax.adam(rate, eps=1e-12)  # the usual 1e-8 would stall variables that are small in their units
+
+
+@partial(jax.jit, static_argnames=("activation", "kind"))
+def _epoch(
+    state: tuple[Branches, optax.OptState],
+    batches: tuple[Array, Array],
+    examples: Examples,
+    validation: Examples,
+    rate: Array,
+    activation: str,
+    kind: str,
+) -> tuple[tuple[Branches, optax.OptState], Array, Array]:
+    def step(state: tuple[Branches, optax.OptState], batch: tuple[Array, Array]) -> tuple[tuple, Array]:
+        (branches, moments), (rows, shares) = state, batch
+        chosen = jax.tree.map(lambda a: a.at[rows].get(mode="promise_in_bounds"), examples)
+        value, gradient = jax.value_and_grad(loss)(branches, chosen, shares, activation, kind)
+        updates, moments = _adam(rate).update(gradient, moments)
+        return (optax.apply_updates(branches, updates), moments), value
+
+    state, values = jax.lax.scan(step, state, batches)
+    return state, values, loss(state[0], validation, 1 / len(validation.rest), activation, kind)
+
+
+def train(
+    branches: Branches,
+    examples: Examples,
+    rows: np.ndarray,
+    validation: Examples,
+    options: Options,
+    rng: np.random.Generator,
+) -> tuple[Branches, np.ndarray, np.ndarray]:
+    """Train on `rows` of `examples`: the best epoch's weights, then every epoch's two losses."""
+    dtype, size = examples.cores.dtype, min(options.batch_size, len(rows))
+    used = (np.arange(-(-len(rows) // size) * size) < len(rows)).reshape(-1, size)  # pads the last batch
+    shares = (used / used.sum(1, keepdims=True)).astype(dtype)
+    curves: list[tuple[float, float]] = []
+    best, lowest, waited = branches, np.inf, 0
+    with jax.enable_x64(dtype == np.float64), jax.default_matmul_precision("highest"):
+        # Zeros made by NumPy, as JAX would compile a program for each shape.
+        moments = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), jax.eval_shape(_adam(1).init, branches))
+        state, examples, validation = jax.device_put(((branches, moments), examples, validation))
+        for _ in track(range(options.epochs), "Training", options.epochs):
+            batches = np.resize(rng.permutation(rows).astype(np.uint32), used.shape), shares
+            state, values, checked = _epoch(
+                state, batches, examples, validation, options.learning_rate, options.activation, options.loss
+            )
+            curves.append((np.average(np.asarray(values), weights=used.sum(1)), float(checked)))
+            waited += 1
+            if curves[-1][1] < lowest:
+                best, lowest, waited = state[0], curves[-1][1], 0
+            if waited >= options.patience:
+                break
+    if lowest == np.inf:
+        raise FullfieldError("Training diverged. Lower --learning-rate, or use --scale minmax.")
+    training_loss, validation_loss = np.array(curves).T
+    return jax.device_get(best), training_loss, validation_loss
