@@ -5,6 +5,8 @@ import importlib
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -25,14 +27,20 @@ class Format:
     index: tuple[str, ...] = ()  # suffixes of a file that lists a whole series
 
     def module(self) -> ModuleType:
-        try:
+        with needs_pyvista(f"{self.name} files"):
             return importlib.import_module(f"fullfield.io.{self.module_name}")
-        except ModuleNotFoundError as error:
-            if not str(error.name).startswith(("pyvista", "vtk")):
-                raise
-            raise FullfieldError(
-                f'{self.name} files need PyVista. In a clone of fullfield, run: pip install ".[cfd]"'
-            ) from None
+
+
+@contextmanager
+def needs_pyvista(what: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if not str(error.name).startswith(("pyvista", "vtk")):
+            raise
+        raise FullfieldError(
+            f'{what} need PyVista. In a clone of fullfield, run: pip install ".[cfd]"'
+        ) from None
 
 
 OPENFOAM = Format("OpenFOAM", "openfoam", (".foam", ".openfoam"))

@@ -11,6 +11,7 @@ from fullfield.io.catalog import PathLike, is_foam_case, is_zarr, members
 from fullfield.messages import FullfieldError
 
 STEPS = ".steps"  # suffix of the folder that holds the snapshots of a .pvd series
+LABELS = "labels.npz"  # beside them: the names, axes and dates that VTK cannot hold
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = (), size: int = 0) -> None:
@@ -81,7 +82,9 @@ def _overwrites(target: Path, source: PathLike) -> bool:
 
 def _is_store(folder: Path) -> bool:
     if folder.suffix == STEPS:
-        return all(file.match("step_*.vt?") for file in folder.iterdir())
+        return all(
+            file.match("step_*.vt?") or file.name in (LABELS, ".DS_Store") for file in folder.iterdir()
+        )
     return folder.suffix.lower() == ".zarr" and (is_zarr(folder) or not any(folder.iterdir()))
 
 
