@@ -1,5 +1,6 @@
 """Times written as dates or as clock readings."""
 
+import datetime
 import re
 from collections.abc import Sequence
 
@@ -10,7 +11,7 @@ from fullfield.messages import FullfieldError
 
 STANDARD_CALENDARS = (None, "standard", "gregorian", "proleptic_gregorian")
 _CLOCK = re.compile(r"(\d{1,4}):(\d\d)(?::(\d\d))?([.,]\d+)?\s*(?:([ap])\.?m\.?)?", re.IGNORECASE)
-_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))(?!\d)(.*)|(\d{4})-(\d\d)")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)(.*)|(\d{4})-(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d.])(.*)")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NAMED = re.compile(rf"(?:[a-z]+,? )?(?:\d\w*\W*{_MONTH}|{_MONTH}\W+\d\w*)\W*\d\d.*", re.IGNORECASE)
@@ -41,10 +42,6 @@ class DateReader:
         self.orders: set[str] = set()
 
     def __call__(self, cells: Sequence[str]) -> pd.Index:
-        if self.calendar in STANDARD_CALENDARS and all(cell[4:5] == "-" for cell in cells):
-            dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
-            if not dates.hasnans:
-                return dates.tz_localize(None)
         for match in filter(None, map(_YEAR_LAST.fullmatch, cells)):
             if int(match[3]) > 12:
                 self.orders.add("month")
@@ -82,14 +79,12 @@ class DateReader:
     def _in_calendar(self, cell: str) -> object:
         import cftime
 
-        date, _, clock = cell.partition(" ")
+        date, _, clock = cell.removesuffix("Z").partition(" ")
         try:
             year, month, day = map(int, [*date.split("-"), "1"][:3])
-            midnight = f"days since {year:04}-{month}-{day}"
-            day_start = cftime.num2date(0, midnight, self.calendar)
-            stamp = pd.to_datetime(f"2000-01-01 {clock}", utc=True)
-            return day_start + (stamp - pd.Timestamp("2000-01-01", tz="UTC")).to_pytimedelta()
-        except (ValueError, OverflowError):
+            midnight = cftime.datetime(year, month, day, calendar=str(self.calendar))
+            return midnight + datetime.timedelta(seconds=seconds(clock or "0:00"))  # type: ignore[arg-type]
+        except (ValueError, TypeError):
             raise self._invalid(cell) from None
 
     def _invalid(self, cell: str) -> FullfieldError:

@@ -13,7 +13,7 @@ _SPECIAL = re.compile(r"^\*\*\*Start_Special\*\*\*.*?^\*\*\*End_Special\*\*\*", 
 
 
 def read_lvm(text: str, source: str) -> pd.DataFrame:
-    """A `time` column in seconds and the channels as text; channels on other clocks get rows of their own."""
+    """A `time` column in seconds and the channels; those on another clock get rows of their own."""
     separator = "," if text.startswith(SIGNATURE + ",") else "\t"
     settings: dict[str, list[str]] = {}
     segments: list[tuple[dict[str, list[str]], list[list[str]]]] = []
@@ -41,18 +41,18 @@ def read_lvm(text: str, source: str) -> pd.DataFrame:
         return pd.concat(parts).rename_axis("time").reset_index()
     except (KeyError, IndexError, ValueError, pd.errors.InvalidIndexError):
         raise FullfieldError(
-            f"{source}: this LabVIEW file is cut short or damaged. It needs its header, an X_Value row and data."
+            f"{source}: damaged or incomplete LabVIEW file. It needs its header, an X_Value row and data."
         ) from None
 
 
 def _by_clock(header: dict[str, list[str]], rows: list[list[str]], source: str) -> list[pd.DataFrame]:
     names, mark = header["names"], header.get("Decimal_Separator", ["", "."])[1]
-    table = pd.DataFrame(rows, dtype=object).reindex(columns=range(len(names))).fillna("")
     clocks: dict[bytes, dict[str, np.ndarray]] = {}
     for column, name in enumerate(names):
         if name in ("Comment", ""):
             continue
-        values, is_text = numbers(table[column], mark, source)
+        cells = [row[column] if column < len(row) else "" for row in rows]
+        values, is_text = numbers(cells, mark, source)
         if name == "X_Value":
             written, first = values, column
             continue
@@ -64,7 +64,7 @@ def _by_clock(header: dict[str, list[str]], rows: list[list[str]], source: str) 
         channels = clocks.setdefault(times.tobytes(), {})
         if any(name in others for others in clocks.values()):
             name = f"{name} {column}"
-        channels[name] = table[column].to_numpy() if is_text.any() else values
+        channels[name] = np.array(cells, dtype=object) if is_text.any() else values
     parts = [pd.DataFrame(channels, np.frombuffer(times)) for times, channels in clocks.items()]
     return [part[part.index.notna()] for part in parts]
 

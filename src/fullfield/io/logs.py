@@ -6,28 +6,45 @@ import math
 import re
 import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from fullfield.io.cells import decimal_mark, keyword, number
+from fullfield.io.cells import decimal_mark, keyword, number, split_unit
 from fullfield.io.dates import is_date, seconds
-from fullfield.io.delimited import Header, split
-from fullfield.io.tables import MOST_TITLE_ROWS, refuse_repeats, surplus_cells
+from fullfield.io.delimited import MOST_TITLE_ROWS, Header, refuse_repeats, split, unclosed_quote, wrong_width
+from fullfield.io.labview import SIGNATURE
+from fullfield.io.tables import MOST_BYTES
+from fullfield.io.text import decode
 from fullfield.messages import FullfieldError, note
 
 # In order of preference.
-TIME_NAMES = ("time", "timestamp", "time stamp", "datetime", "date time", "date/time", "date_time")
-TIME_NAMES += ("time_s", "time/s", "elapsed time", "flow-time", "zeit", "temps", "tiempo", "date", "t")
+_TIME_NAMES = [
+    *(
+        "time",
+        "timestamp",
+        "time stamp",
+        "datetime",
+        "date time",
+        "date/time",
+        "date_time",
+        "time_s",
+        "time/s",
+    ),
+    *("elapsed time", "flow-time", "zeit", "temps", "tiempo", "date", "t"),
+]
+_HEAD_BYTES = 2**20
 _EXACT = {} if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1) else {"float_precision": "round_trip"}
 
 
 def time_columns(names: list[str]) -> list[int]:
     """The column of times, after that of dates if there are both; empty if there is none."""
-    keys = [keyword(name) for name in names]
-    if "t" in names:
-        keys = [key if key != "t" or name == "t" else "" for key, name in zip(keys, names, strict=True)]
-    found = next(([keys.index(name)] for name in TIME_NAMES if name in keys), [])
+    # Past the first column, a capital T is a temperature.
+    keys = [keyword(name) if at == 0 or split_unit(name)[0] != "T" else "" for at, name in enumerate(names)]
+    found = next(([keys.index(name)] for name in _TIME_NAMES if name in keys), [])
     return [keys.index("date"), *found] if "date" in keys and keys[found[0]] == "time" else found
 
 
@@ -54,12 +71,13 @@ class Layout:
         for at, line in enumerate(itertools.islice(lines, MOST_TITLE_ROWS)):
             if header:
                 cells = split(line, header.separator)
-                if times[-1] < len(cells) and is_time(cells[times[-1]]):
+                needed = len(header.names) if header.separator == " " else times[-1] + 1
+                if len(cells) >= needed and is_time(cells[times[-1]]):
                     refuse_repeats(header.names, source)
                     return cls(header, times, at, line)
-            candidate = Header.of(line, frozenset(TIME_NAMES))
-            if candidate.known and len(candidate.names) > 1:
-                header, times = candidate, time_columns(candidate.names)
+            candidate = Header.of(line, frozenset(_TIME_NAMES))
+            if candidate.known and len(candidate.names) > 1 and (found := time_columns(candidate.names)):
+                header, times = candidate, found
         if header:
             raise FullfieldError(
                 f"{source} has no row with a time under {header.names[times[-1]]!r}. "
@@ -69,12 +87,20 @@ class Layout:
 
     def is_cut(self, line: str, source: str) -> bool:
         """Whether a logger stopped in the middle of this line, so that its last number may be cut too."""
-        separator = self.header.separator
-        count = (lambda row: len(row.split())) if separator == " " else (lambda row: row.count(separator))
-        cut = not line.endswith("\n") and bool(line.strip()) and count(line) < count(self.first)
-        if cut := cut and len(split(line, separator)) < len(self.header.names):
+        if line.endswith("\n") or not line.strip():
+            return False
+        if cut := self.width(line) < min(self.width(self.first), len(self.header.names)):
             note(f"{source}: left out the last line, which is incomplete.")
         return cut
+
+    def width(self, line: str) -> int:
+        return len(line.split()) if self.header.separator == " " else line.count(self.header.separator) + 1
+
+    def refuse_gaps(self, line: str, source: str) -> None:
+        """Between spaces an empty cell leaves no trace, and later values would slip into its column."""
+        cells = line.split() if self.header.separator == " " else []
+        if 0 < len(cells) < len(self.header.names) and is_time(cells[0]):
+            raise wrong_width(source, f"the row that starts with {cells[0]}")
 
 
 def lines_of(text: str) -> Iterator[str]:
@@ -84,33 +110,67 @@ def lines_of(text: str) -> Iterator[str]:
 def read_log(text: str, source: str) -> tuple[pd.DataFrame, str]:
     """The columns, as numbers where they plainly are and else as text, and the decimal mark."""
     layout = Layout.find(lines_of(text), source)
-    names, separator = layout.header.names, layout.header.separator
     start, last = sum(map(len, itertools.islice(lines_of(text), layout.skipped))), text.rfind("\n") + 1
     body = text[start : last if layout.is_cut(text[last:], source) else None]
-    sample = itertools.islice(lines_of(body), 1 + 20_000 // len(names))
-    mark = (
-        decimal_mark(cell for line in sample for cell in split(line, separator)) or layout.header.usual_mark
-    )
-    width = max(
-        len(names), layout.first.count(separator) + 1 if separator != " " else len(layout.first.split())
-    )
+    if layout.header.separator == " ":
+        for line in lines_of(body):
+            layout.refuse_gaps(line, source)
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            table = pd.read_csv(
-                io.BytesIO(body.encode()),
-                sep=r"\s+" if separator == " " else separator,
-                header=None,
-                names=range(width + 1),
-                decimal="," if mark == "," != separator else ".",
-                skipinitialspace=True,
-                low_memory=False,
-                **_EXACT,
-            )
+        return _parse(io.BytesIO(body.encode()), layout, lines_of(body), source, low_memory=False)
     except pd.errors.ParserError as error:
-        if line := re.search(r"fields in line (\d+)", str(error)):
-            raise surplus_cells(source, f"line {layout.skipped + int(line[1])}") from None
-        raise FullfieldError(f"{source}: a quote is never closed. Close or remove it.") from None
-    surplus = table.iloc[:, len(names) :].dropna(how="all")
-    if len(surplus):
-        raise surplus_cells(source, f"the row that starts with {table.iloc[surplus.index[0], 0]}")
-    return table.iloc[:, : len(names)].set_axis(names, axis=1), mark
+        if found := re.search(r"fields in line (\d+)", str(error)):
+            raise wrong_width(source, f"line {layout.skipped + int(found[1])}") from None
+        raise unclosed_quote(source) from None
+
+
+def read_tidy_log(path: Path) -> tuple[pd.DataFrame, str] | None:
+    """As `read_log`, for a large and tidy file that pandas can take straight from the disk; else None."""
+    with suppress(OSError, ValueError), warnings.catch_warnings(action="ignore"):
+        if not _HEAD_BYTES < path.stat().st_size <= MOST_BYTES:
+            return None
+        with path.open("rb") as file:
+            head = decode(b"".join(file.readlines(_HEAD_BYTES // 8) + file.readlines(1)))
+            file.seek(-1, io.SEEK_END)
+            ended = file.read() == b"\n"
+        layout = Layout.find(lines_of(head), path.name)
+        *titles, _ = head.split("\n", layout.skipped)
+        plain = not any(line.count('"') % 2 or "\r" in line[:-1] for line in titles)
+        if ended and plain and layout.header.separator != " " and not head.startswith(SIGNATURE):
+            rows = itertools.islice(lines_of(head), layout.skipped, None)
+            options: dict[str, object] = {"skiprows": layout.skipped, "compression": None}
+            if re.match(r"\d{4}-\d\d-\d\d", layout.first) and layout.times == [0]:
+                options |= {"parse_dates": [0], "date_format": "ISO8601"}
+            table, mark = _parse(path, layout, rows, path.name, **options)
+            if np.dtype(object) not in set(table.dtypes):  # read as numbers in one chunk, as text in another
+                return table, mark
+    return None
+
+
+def _parse(
+    file: Path | io.BytesIO, layout: Layout, rows: Iterable[str], source: str, **options: object
+) -> tuple[pd.DataFrame, str]:
+    names, separator = layout.header.names, layout.header.separator
+    sample = itertools.islice(rows, 1 + 20_000 // len(names))
+    mark = decimal_mark(cell for row in sample for cell in split(row, separator)) or layout.header.usual_mark
+    width = max(len(names), layout.width(layout.first)) + 1  # one to spare, for a separator that ends a row
+    if labels := {at: str for at, name in enumerate(names) if keyword(name) in ("name", "variable")}:
+        options |= {
+            "dtype": labels,
+            "keep_default_na": False,
+            "na_values": ["", "NaN"],
+        }  # keep "007" and "NA"
+    table = pd.read_csv(
+        file,
+        sep=r"\s+" if separator == " " else separator,
+        header=None,
+        names=range(width),
+        decimal="," if mark == "," != separator else ".",
+        skipinitialspace=True,
+        **_EXACT,
+        **options,
+    )
+    for at in range(len(names), width):
+        if (row := table[at].first_valid_index()) is not None:
+            raise wrong_width(source, f"the row that starts with {table.iloc[row, 0]}")
+    table.columns = names + [""] * (width - len(names))
+    return table, mark

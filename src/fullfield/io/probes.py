@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fullfield.io.cells import MISSING_FROM, number
+from fullfield.io.cells import number
 from fullfield.io.text import read_text
 from fullfield.messages import FullfieldError, listing, note
 
@@ -76,7 +76,7 @@ def _read_run(path: Path) -> _Run | None:
     columns = pd.MultiIndex.from_product([written, [field + component for component in components]])
     readings = pd.DataFrame(values[:, 1:], pd.Index(values[:, 0], name="time"), columns)
     readings = readings.loc[:, ~columns.get_level_values(0).isin(lost)]
-    return _Run(field, positions, lost, readings.where(readings.abs() < MISSING_FROM))
+    return _Run(field, positions, lost, readings)
 
 
 def read_probes(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:

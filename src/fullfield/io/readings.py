@@ -1,29 +1,32 @@
 """Readings: a table of channels in time, from a file, a DataFrame or a live stream."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
+from fullfield.field.matrix import MISSING_FROM
 from fullfield.io import labview, probes
-from fullfield.io.cells import MISSING_FROM, clean, decimal_mark, keyword, numbers, split_unit
-from fullfield.io.delimited import split
-from fullfield.io.logs import Layout, lines_of, no_time_column, read_log, time_columns
-from fullfield.io.tables import Table, as_text, refuse_repeats, surplus_cells, table_text
+from fullfield.io.cells import as_text, clean, decimal_mark, keyword, number, numbers, split_unit
+from fullfield.io.delimited import refuse_repeats, split, wrong_width
+from fullfield.io.logs import Layout, is_time, lines_of, no_time_column, read_log, read_tidy_log, time_columns
+from fullfield.io.tables import Table, table_text
 from fullfield.io.text import decode
 from fullfield.io.timeline import TimeReader, one_row_per_time
 from fullfield.messages import FullfieldError, listing, note
 
 _LONG_COLUMNS = ("variable", "value", "name", "noise")
+_IN_SECONDS = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60}
 
 
 def read_readings(source: Table, *, calendar: str | None = None, time_scale: float = 1.0) -> pd.DataFrame:
     """Float columns on a sorted, unique index `time`. A table in long form keeps its text and every row."""
     raw, mark, label = _read_columns(source)
-    names = [clean(str(name)) for name in raw.columns]
+    names = [clean(str(name)) for name in raw.columns.tolist()]
     refuse_repeats(names, label)
     at_time = time_columns(names)
     if not at_time:
@@ -35,30 +38,30 @@ def read_readings(source: Table, *, calendar: str | None = None, time_scale: flo
         )
     if not timed.all():
         _leave_out(raw[~timed].itertuples(index=False), names, label)
-    wanted = [at for at, name in enumerate(names) if name and at not in at_time]
-    raw = raw.iloc[:, wanted].set_axis([names[at] for at in wanted], axis=1)
-    raw = raw if timed.all() else raw[timed]
-    if is_long(raw):
-        raw = raw.rename(
-            columns=lambda name: key if (key := keyword(name)) in _LONG_COLUMNS else split_unit(name)[0]
-        )
-        refuse_repeats(raw.columns, label)
-        texts = {name: as_text(raw[name]) for name in ("name", "variable") if name in raw}
-        table = _floats(raw.drop(columns=list(texts)), mark, label).assign(**texts)
-        table = table[[name for name in raw if name in table]].set_axis(times).sort_index(kind="stable")
-        if "value" not in table:
-            raise FullfieldError(f"{label} has no numbers under 'value'.")
-    else:
-        table = one_row_per_time(_floats(raw, mark, label).set_axis(times), label)
+        raw = raw[timed]
+    raw.columns, raw.index = ["" if at in at_time else name for at, name in enumerate(names)], times
+    table = _long(raw, mark, label) if is_long(raw) else one_row_per_time(_floats(raw, mark, label), label)
     if table.index.dtype.kind == "f":
         table.index *= time_scale
+        if time_scale == 1 and (unit := split_unit(names[at_time[-1]])[1]) in _IN_SECONDS:
+            note(f"{label}: the times are in {unit}. For seconds, give --time-scale {_IN_SECONDS[unit]:g}.")
     table.index.name, table.attrs = "time", {"source": label}
     return table
 
 
 def is_long(table: pd.DataFrame) -> bool:
     """Whether each row is one value of one variable at its own position, as moving sensors give."""
-    return {"variable", "value"} <= {keyword(str(name)) for name in table.columns}
+    return {"variable", "value"} <= {keyword(str(name)) for name in table.columns.tolist()}
+
+
+def _long(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
+    raw.columns = [keyword(name) if keyword(name) in _LONG_COLUMNS else split_unit(name)[0] for name in raw]
+    refuse_repeats(raw.columns, source)
+    texts = {name: as_text(raw[name]) for name in ("name", "variable") if name in raw}
+    table = _floats(raw.drop(columns=list(texts)), mark, source).assign(**texts)
+    if "value" not in table:
+        raise FullfieldError(f"{source} has no numbers under 'value'.")
+    return table[[name for name in raw if name in table]].sort_index(kind="stable")
 
 
 def _read_columns(source: Table) -> tuple[pd.DataFrame, str, str]:
@@ -70,10 +73,12 @@ def _read_columns(source: Table) -> tuple[pd.DataFrame, str, str]:
         headed = time_columns(
             [str(name) for name in source.columns if not timed_index or str(name).lower() == "time"]
         )
-        return (_with_time(source) if timed_index and not headed else source), ".", label
+        return (_with_time(source) if timed_index and not headed else source.copy(deep=False)), ".", label
     path = Path(source)
     if probes.is_probes(path):
         return _with_time(probes.read_probes(path)[1]), ".", path.name
+    if tidy := read_tidy_log(path):
+        return *tidy, path.name
     text = table_text(path, _has_readings)
     if text.startswith(labview.SIGNATURE):
         return labview.read_lvm(text, path.name), "any", path.name
@@ -97,26 +102,22 @@ def _leave_out(rows: Iterable[Sequence[object]], names: list[str], source: str) 
     for row in rows:
         cells = as_text(pd.Series(row, dtype=object))
         if any(cells) and cells != names:
-            if set(cells) == set(names):
-                raise FullfieldError(
-                    f"{source}: the columns change order part of the way. Split the file there."
-                )
+            if names[time_columns(names)[-1]] in cells and not any(map(is_time, cells)):
+                raise FullfieldError(f"{source}: the columns change part of the way. Split the file there.")
             lost.append(next(filter(None, cells)))
     if lost:
         note(f"{source}: left out {len(lost)} row(s) with no time, the first starting with {lost[0][:40]!r}.")
 
 
 def _floats(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
-    """The numbers in a table. Text counts as missing, and the user is told."""
-    plain = np.array([dtype.kind in "fiub" for dtype in raw.dtypes], dtype=bool)
-    values = np.empty(raw.shape, order="F")
-    values[:, plain] = raw.loc[:, plain].to_numpy(float, na_value=np.nan)
-    values[np.abs(values) >= MISSING_FROM] = np.nan
-    texts, examples = [], []
-    for at in np.flatnonzero(~plain):
-        name, cells = raw.columns[at], as_text(raw.iloc[:, at])
-        values[:, at], is_text = numbers(cells, mark, f"{source}, column {name}")
-        if is_text.any() and np.isnan(values[:, at]).all():
+    """The numbers in the columns that have a heading. Text counts as missing, and the user is told."""
+    kept, texts, examples = np.asarray(raw.columns != ""), [], []
+    for at in [at for at, dtype in enumerate(raw.dtypes) if dtype.kind not in "fiub"]:
+        name, cells = raw.columns[at], as_text(raw.iloc[:, at]) if kept[at] else []
+        values, is_text = numbers(cells, mark, f"{source}, column {name}")
+        raw.isetitem(at, values if cells else np.nan)
+        if is_text.any() and np.isnan(values).all():
+            kept[at] = False
             texts.append(name)
         elif is_text.any():
             examples.append(f"{name} ({is_text.sum()}, such as {cells[np.argmax(is_text)][:20]!r})")
@@ -124,20 +125,27 @@ def _floats(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
         note(f"{source}: ignored {listing(texts)}, holding text and no numbers.")
     if examples:
         note(f"{source}: cells that are not numbers count as missing in {listing(examples)}.")
-    table = pd.DataFrame(values, columns=raw.columns, copy=False)
-    return table.drop(columns=texts) if texts else table
+    if not kept.any():
+        raise FullfieldError(f"{source} has no column of numbers beside the time.")
+    # Dropping columns in pandas costs a fifth of reading a wide file; a slice of the array is free.
+    first, last = np.flatnonzero(kept)[[0, -1]]
+    values = raw.to_numpy(float, copy=True)[:, slice(first, last + 1) if kept[first:last].all() else kept]
+    if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) >= MISSING_FROM:
+        values[np.abs(values) >= MISSING_FROM] = np.nan
+    return pd.DataFrame(values, raw.index, raw.columns[kept], copy=False)
 
 
 def match_columns(
     columns: Iterable[object], channels: Sequence[str], aliases: Mapping[str, str], source: str
 ) -> np.ndarray:
-    """For each channel, the index of its column, or -1. `aliases` maps a sensor's name to its only channel."""
+    """Each channel's column index, or -1. `aliases` maps a sensor's name to its only channel."""
     names = [str(column).strip() for column in columns]
     position = {channel: at for at, channel in enumerate(channels)}
     spellings = [*position.items(), *((name, position[to]) for name, to in aliases.items() if to in position)]
     found = np.full(len(channels), -1)
     free = dict(enumerate(names))
-    for bare, fold in [(False, str), (False, str.casefold), (True, str), (True, str.casefold)]:
+    folds: list[Callable[[str], str]] = [str, str.casefold]
+    for bare, fold in itertools.product([False, True], folds):
         meanings, claims = defaultdict(set), defaultdict(list)
         for spelling, channel in spellings:
             if found[channel] < 0 and (spelling == channels[channel] or spelling not in position):
@@ -147,7 +155,7 @@ def match_columns(
             if len(options) > 1:
                 either = listing(channels[channel] for channel in sorted(options))
                 raise FullfieldError(
-                    f"{source}: the column {name!r} could be any of {either}. Spell it exactly."
+                    f"{source}: the column {name!r} could be any of {either}. Match its case."
                 )
             for channel in options:
                 claims[channel].append(free.pop(at))
@@ -155,11 +163,12 @@ def match_columns(
         for channel, rivals in claims.items():
             if len(rivals) > 1:
                 raise FullfieldError(
-                    f"{source}: the columns {listing(rivals)} all match {channels[channel]}. Keep one of them."
+                    f"{source}: the columns {listing(rivals)} all match {channels[channel]}. Keep one."
                 )
     if (found < 0).all():
         raise FullfieldError(
-            f"{source}: no column matches a sensor. Expected {listing(channels)}; found {listing(names) or 'none'}."
+            f"{source}: no column matches a sensor. "
+            f"Expected {listing(channels)}; found {listing(names) or 'none'}."
         )
     if free:
         note(f"{source}: ignored the columns that match no sensor: {listing(free.values())}.")
@@ -180,9 +189,9 @@ def stream_rows(
     clock = TimeReader(source, calendar, time_scale)
 
     def rows() -> Iterator[tuple[Any, np.ndarray]]:
-        mark, told = "", np.zeros(len(wanted), dtype=bool)
-        line = layout.first
+        mark, told, line = "", set(), layout.first
         while line and not layout.is_cut(line, source):
+            layout.refuse_gaps(line, source)
             cells = split(line, separator)
             cells += [""] * (len(names) - len(cells))
             mark = mark or decimal_mark(cells)
@@ -191,15 +200,16 @@ def stream_rows(
             if time is None:
                 _leave_out([cells], names, source)
             elif len(cells) > len(names):
-                raise surplus_cells(source, f"the row that starts with {cells[0]}")
+                raise wrong_width(source, f"the row that starts with {cells[0]}")
             else:
-                values, is_text = numbers([cells[at] for at in wanted], usual, source)
-                for at in np.flatnonzero(is_text & ~told):
-                    note(
-                        f"{source}: text in {names[wanted[at]]}, such as {cells[wanted[at]][:20]!r}, counts as missing."
-                    )
-                told |= is_text
-                yield (time * time_scale if isinstance(time, float) else time), values
+                values = {at: number(cells[at], usual, source) for at in wanted}
+                for at in [at for at, value in values.items() if value is None and at not in told]:
+                    note(f"{source}: text in {names[at]}, such as {cells[at][:20]!r}, counts as missing.")
+                    told.add(at)
+                yield (
+                    time * time_scale if isinstance(time, float) else time,
+                    np.array([*values.values()], float),
+                )
             line = next(lines, "")
 
     return [names[at] for at in wanted], rows()

@@ -1,26 +1,26 @@
 """Sensor tables and lists of points in; any table out."""
 
 import csv
-import io
-from collections import Counter
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fullfield.io import probes, xlsx
-from fullfield.io.cells import clean, decimal_mark, escape, keyword, number, numbers, split_unit
-from fullfield.io.delimited import Header, split
+from fullfield.io.cells import as_text, clean, decimal_mark, escape, keyword, number, numbers, split_unit
+from fullfield.io.delimited import MOST_TITLE_ROWS, Header, refuse_repeats, split_all, wrong_width
 from fullfield.io.output import whole
 from fullfield.io.text import read_text
 from fullfield.messages import FullfieldError, listing, note
 
-Table = str | Path | pd.DataFrame
-MOST_TITLE_ROWS = 1000
+Table: TypeAlias = str | Path | pd.DataFrame
 MOST_BYTES = 4 * 10**9
 _OWN_COLUMNS = ("name", "variable", "noise")
-_KEYWORDS = frozenset([*_OWN_COLUMNS, "x", "y", "z", "lat", "lon", "latitude", "longitude", "cost"])
+_NUMERIC = ("x", "y", "z", "lat", "lon", "latitude", "longitude", "noise", "cost")
+_KEYWORDS = frozenset([*_OWN_COLUMNS, *_NUMERIC])
 
 
 def table_text(path: Path, wanted: Callable[[str], bool]) -> str:
@@ -44,24 +44,6 @@ def table_text(path: Path, wanted: Callable[[str], bool]) -> str:
     if "\0" in text:
         raise FullfieldError(f"{path} is not a text table. Save it as CSV (UTF-8) or .xlsx.")
     return text
-
-
-def refuse_repeats(names: Iterable[str], source: str) -> None:
-    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise FullfieldError(
-            f"{source}: more than one column is headed {listing(repeated)}. Rename or remove one."
-        )
-
-
-def surplus_cells(source: str, row: str) -> FullfieldError:
-    return FullfieldError(
-        f"{source}: {row} has more cells than the header. "
-        "Give every column a heading; with decimal commas, separate the cells by semicolons."
-    )
-
-
-def as_text(column: pd.Series) -> list[str]:
-    return ["" if absent else clean(str(cell)) for cell, absent in zip(column, column.isna(), strict=True)]
 
 
 def read_sensors(source: Table) -> pd.DataFrame:
@@ -107,10 +89,10 @@ def _typed(name: str, column: pd.Series, mark: str, source: str) -> np.ndarray |
     values, is_text = numbers(cells, mark, f"{source}, column {name}")
     if not is_text.any():
         return values
-    if name.lower() in _KEYWORDS:
+    if name.lower() in _NUMERIC:
         row = int(np.argmax(is_text))
         raise FullfieldError(
-            f"{source}: {name} is {cells[row]!r} for sensor {row + 1}. Give a plain number, or leave it empty."
+            f"{source}: {name} is {cells[row]!r} for sensor {row + 1}. Give a number, or leave it empty."
         )
     return cells
 
@@ -135,53 +117,28 @@ def _read_cells(text: str, source: str) -> tuple[pd.DataFrame, str]:
     names, body = header.names, "".join(text.split("\n", at + 1)[at + 1 :])
     if all(number(name) is not None for name in names) or (not header.known and decimal_mark(names)):
         raise FullfieldError(f"{source} has no header. Add a first row such as name,x,y.")
-    if header.separator == " ":
-        rows = [split(line, " ") for line in body.split("\n")]
-    else:
-        try:
-            rows = list(csv.reader(io.StringIO(body), delimiter=header.separator, skipinitialspace=True))
-        except csv.Error as error:
-            raise FullfieldError(f"{source}: {error}. Check that every quote is closed.") from None
-    kept = []
-    for row in rows:
-        cells = [cell.strip() for cell in row] + [""] * (len(names) - len(row))
-        filled = [cell for cell in cells if cell]
-        if (
-            not filled
-            or cells[: len(names)] == names
-            or (cells[0][:1] == "#" and _is_remark(cells, row, names))
-        ):
+    rows = []
+    for cells in split_all(body, header.separator, source):
+        is_comment = cells[0].startswith("#") and not cells[0][1:].isdigit()  # "#3" is a name
+        cells += [""] * (len(names) - len(cells))
+        if is_comment or cells[: len(names)] == names or not "".join(cells).strip("-"):
             continue
-        if any(cells[len(names) :]):
-            raise surplus_cells(source, f"the row of {filled[0]!r}")
-        if any("\n" in cell and header.separator in cell.partition("\n")[2] for cell in filled[-1:]):
-            if body.count('"') % 2:
-                raise FullfieldError(f"{source}: a quote in the row of {filled[0][:20]!r} is never closed.")
-        kept.append(cells[: len(names)])
-    if kept and _is_unit_row(kept[0], names):
-        units = [unit.strip("[]()") for unit in kept.pop(0)]
-        names = [
-            f"{n} [{u}]" if n and u and not split_unit(n)[1] else n for n, u in zip(names, units, strict=True)
-        ]
+        if any(cells[len(names) :]) or (header.separator == " " and not cells[len(names) - 1] and cells[1]):
+            raise wrong_width(source, f"the row of {cells[0]!r}")
+        rows.append(cells[: len(names)])
+    if rows and _is_unit_row(rows[0], names):
+        for at, unit in enumerate(rows.pop(0)):
+            names[at] += f" [{unit.strip('[]()')}]" if names[at] and not split_unit(names[at])[1] else ""
     numeric = [at for at, name in enumerate(names) if keyword(name) != "name"]
-    mark = decimal_mark(row[at] for row in kept for at in numeric) or header.usual_mark
-    return pd.DataFrame(kept, columns=names, dtype=object), mark
-
-
-def _is_remark(cells: list[str], row: list[str], names: list[str]) -> bool:
-    """A comment, unlike a sensor called "#1"."""
-    return cells[0][1:2] in ("", " ", "#") or len(row) < len(names)
+    mark = decimal_mark(row[at] for row in rows for at in numeric) or header.usual_mark
+    return pd.DataFrame(rows, columns=names, dtype=object), mark
 
 
 def _is_unit_row(cells: list[str], names: list[str]) -> bool:
-    """No number in the row, and a word where a number belongs."""
-    values = {keyword(name): number(cell) for name, cell in zip(names, cells, strict=True)}
-    numeric = [key for key in values if key in _KEYWORDS - {"name", "variable"}]
-    if not numeric and all(cell[:1] in "[(-" for cell in cells):
-        return True
-    return any(values[key] is None for key in numeric) and not any(
-        character.isdigit() for name, cell in zip(names, cells, strict=True) for character in cell[:1]
-    )
+    """Whether the row has no number, and either a word where one belongs or only brackets."""
+    numeric = [cell for name, cell in zip(names, cells, strict=True) if keyword(name) in _NUMERIC]
+    worded = any(number(cell) is None for cell in numeric) or all(cell[:1] in "[(-" for cell in cells)
+    return worded and not any(re.match(r"[-+.]*\d", cell) for cell in cells)
 
 
 def write_table(table: pd.DataFrame, path: str | Path, inputs: Iterable[str | Path] = ()) -> None:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fullfield.io.cells import MISSING_FROM, numbers
+from fullfield.field.matrix import MISSING_FROM
+from fullfield.io.cells import as_text, number, numbers
 from fullfield.io.dates import STANDARD_CALENDARS, DateReader, is_date, seconds
-from fullfield.io.tables import as_text
 from fullfield.messages import FullfieldError, note
 
 _DAY = 86_400.0
@@ -34,15 +35,19 @@ class TimeReader:
             values = column.to_numpy(float, na_value=np.nan)
             timed = np.abs(values) < MISSING_FROM
             return timed, pd.Index(values[timed])
-        if column.dtype.kind == "M" and self.dates.calendar in STANDARD_CALENDARS:
-            return column.notna().to_numpy(), pd.DatetimeIndex(
-                pd.to_datetime(column.dropna(), utc=True)
-            ).tz_localize(None)
-        if hasattr(column.iloc[0] if len(column) else None, "calendar") and self.dates.calendar is None:
-            self.dates.calendar = column.iloc[0].calendar
+        first = column.iloc[0] if len(column) else None
+        self.dates.calendar = self.dates.calendar or getattr(first, "calendar", None)
+        iso = len(columns) == 1 and isinstance(first, str) and first[4:5] == first[7:8] == "-"
+        if self.dates.calendar in STANDARD_CALENDARS and (iso or column.dtype.kind == "M"):
+            with suppress(ValueError):  # other spellings are read cell by cell
+                dates = pd.to_datetime(pd.Index(column), format="ISO8601", utc=True, cache=False)
+                return dates.notna(), dates.dropna().tz_localize(None)
         return self._parse([as_text(column) for column in columns], mark)
 
     def read_one(self, cells: Sequence[str], mark: str) -> Any:
+        """One row's time, or None."""
+        if self.kind == "numbers" and (time := number(cells[-1], mark, self.source)) is not None:
+            return None if math.isnan(time) else time
         timed, times = self._parse([[cell] for cell in cells], mark)
         return times[0] if timed[0] else None
 
@@ -86,7 +91,7 @@ class TimeReader:
 
 
 def one_row_per_time(table: pd.DataFrame, source: str) -> pd.DataFrame:
-    """Sort by time and merge rows that share one. Rows that disagree are refused, unless rounding explains it."""
+    """Sort by time and merge rows that share one; refuse those that disagree, unless rounding is why."""
     if table.index.is_unique:
         return table if table.index.is_monotonic_increasing else table.sort_index()
     codes, times = pd.factorize(table.index, sort=True)
@@ -94,7 +99,7 @@ def one_row_per_time(table: pd.DataFrame, source: str) -> pd.DataFrame:
     merged = groups.min()
     clashes = (groups.max() > merged).to_numpy()
     if not clashes.any():
-        return merged.set_axis(table.index.unique().sort_values())
+        return merged.set_axis(table.index.unique().sort_values())  # `times` is no CFTimeIndex
     if clashes.any(axis=1).sum() >= 3 and (even := _unrounded(table.index)) is not None:
         note(f"{source}: the times are rounded so far that they repeat; the rows are taken as evenly spaced.")
         return table.set_axis(even)
@@ -113,9 +118,14 @@ def _unrounded(index: pd.Index) -> pd.Index | None:
     elapsed = np.asarray((index - index[0]).total_seconds() if dated else index - index[0])
     steps, rows = np.diff(elapsed), np.arange(len(index))
     resolution = steps.max()
-    if not np.isclose(resolution, [10 ** np.round(np.log10(resolution)), 60], rtol=1e-3, atol=0).any():
+    if (
+        not resolution
+        or not np.isclose(resolution, [10 ** np.round(np.log10(resolution)), 60], rtol=1e-3, atol=0).any()
+    ):
         return None
-    step, start = np.polyfit(rows, elapsed, 1)
-    if np.abs(start + step * rows - elapsed).max() > 0.6 * resolution:
-        return None
+    step = elapsed[-1] / rows[-1]
+    if np.abs(step * rows - elapsed).max() > 0.501 * resolution:  # cut off rather than rounded, or jittering
+        step, start = np.polyfit(rows, elapsed, 1)
+        if np.abs(start + step * rows - elapsed).max() > 0.6 * resolution:
+            return None
     return index[0] + pd.to_timedelta(step * rows, unit="s") if dated else pd.Index(index[0] + step * rows)
