@@ -11,9 +11,9 @@ from fullfield.messages import FullfieldError, track
 from fullfield.methods.svdnet.lattice import matrix_shape, nearest_present
 
 TOLERANCE = 1e-3  # the share of the fluctuations' energy that a basis may leave out
-MOST_VECTORS = 128
+MOST_VECTORS = 64  # of the fluctuations, on each side
 MOST_CORE_VALUES = 2**27
-SKETCH = 768  # random combinations of rows, and of columns, from which the bases are found
+SKETCH = 512  # random combinations of rows, and of columns, from which the bases are found
 
 
 @dataclass(frozen=True)

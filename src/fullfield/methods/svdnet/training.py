@@ -1,6 +1,8 @@
 """Adam on the projected targets, an epoch to a compiled call. The only module that imports JAX."""
 
 from functools import partial
+from itertools import accumulate
+from math import prod
 from typing import NamedTuple
 
 import jax
@@ -12,8 +14,9 @@ from fullfield.messages import FullfieldError, track
 from fullfield.methods.svdnet.network import Array, Branch, join
 from fullfield.methods.svdnet.options import Options
 
-jax.tree_util.register_dataclass(Branch)
 Branches = tuple[Branch, Branch]
+Shapes = tuple[tuple[int, ...], ...]
+State = tuple[Array, optax.OptState]
 TINY = 1e-30
 
 
@@ -44,29 +47,47 @@ def loss(branches: Branches, batch: Examples, shares: Array, activation: str, ki
     return error if kind == "mse" else jnp.sqrt((error + TINY) / (mean_square(batch.cores) + TINY))
 
 
+def flatten(branches: Branches) -> tuple[np.ndarray, Shapes]:
+    """All the weights as one vector, whose update compiles and runs faster than eight do."""
+    arrays = [array for branch in branches for array in vars(branch).values()]
+    return np.concatenate([a.ravel() for a in arrays]), tuple(a.shape for a in arrays)
+
+
+def unflatten(weights: Array, shapes: Shapes) -> Branches:
+    ends = accumulate(map(prod, shapes))
+    arrays = [
+        weights[end - prod(shape) : end].reshape(shape) for end, shape in zip(ends, shapes, strict=True)
+    ]
+    return Branch(*arrays[:4]), Branch(*arrays[4:])
+
+
 def _adam(rate: Array) -> optax.GradientTransformation:
     return optax.adam(rate, eps=1e-12)  # the usual 1e-8 would stall variables that are small in their units
 
 
-@partial(jax.jit, static_argnames=("activation", "kind"))
+@partial(jax.jit, static_argnames=("shapes", "activation", "kind"))
 def _epoch(
-    state: tuple[Branches, optax.OptState],
+    state: State,
     batches: tuple[Array, Array],
     examples: Examples,
     validation: Examples,
-    rate: Array,
+    rate: float,
+    shapes: Shapes,
     activation: str,
     kind: str,
-) -> tuple[tuple[Branches, optax.OptState], Array, Array]:
-    def step(state: tuple[Branches, optax.OptState], batch: tuple[Array, Array]) -> tuple[tuple, Array]:
-        (branches, moments), (rows, shares) = state, batch
+) -> tuple[State, Array, Array]:
+    def objective(weights: Array, batch: Examples, shares: Array) -> Array:
+        return loss(unflatten(weights, shapes), batch, shares, activation, kind)
+
+    def step(state: State, batch: tuple[Array, Array]) -> tuple[State, Array]:
+        (weights, moments), (rows, shares) = state, batch
         chosen = jax.tree.map(lambda a: a.at[rows].get(mode="promise_in_bounds"), examples)
-        value, gradient = jax.value_and_grad(loss)(branches, chosen, shares, activation, kind)
-        updates, moments = _adam(rate).update(gradient, moments)
-        return (optax.apply_updates(branches, updates), moments), value
+        value, gradient = jax.value_and_grad(objective)(weights, chosen, shares)
+        update, moments = _adam(rate).update(gradient, moments)
+        return (weights + update, moments), value
 
     state, values = jax.lax.scan(step, state, batches)
-    return state, values, loss(state[0], validation, 1 / len(validation.rest), activation, kind)
+    return state, values, objective(state[0], validation, 1 / len(validation.rest))
 
 
 def train(
@@ -82,16 +103,16 @@ def train(
     used = (np.arange(-(-len(rows) // size) * size) < len(rows)).reshape(-1, size)  # pads the last batch
     shares = (used / used.sum(1, keepdims=True)).astype(dtype)
     curves: list[tuple[float, float]] = []
-    best, lowest, waited = branches, np.inf, 0
+    weights, shapes = flatten(branches)
+    settings = options.learning_rate, shapes, options.activation, options.loss
+    best, lowest, waited = weights, np.inf, 0
     with jax.enable_x64(dtype == np.float64), jax.default_matmul_precision("highest"):
-        # Zeros made by NumPy, as JAX would compile a program for each shape.
-        moments = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), jax.eval_shape(_adam(1).init, branches))
-        state, examples, validation = jax.device_put(((branches, moments), examples, validation))
+        # Zeros made by NumPy, as JAX would compile a program to make them.
+        moments = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), jax.eval_shape(_adam(1).init, weights))
+        state, examples, validation = jax.device_put(((weights, moments), examples, validation))
         for _ in track(range(options.epochs), "Training", options.epochs):
             batches = np.resize(rng.permutation(rows).astype(np.uint32), used.shape), shares
-            state, values, checked = _epoch(
-                state, batches, examples, validation, options.learning_rate, options.activation, options.loss
-            )
+            state, values, checked = _epoch(state, batches, examples, validation, *settings)
             curves.append((np.average(np.asarray(values), weights=used.sum(1)), float(checked)))
             waited += 1
             if curves[-1][1] < lowest:
@@ -101,4 +122,4 @@ def train(
     if lowest == np.inf:
         raise FullfieldError("Training diverged. Lower --learning-rate, or use --scale minmax.")
     training_loss, validation_loss = np.array(curves).T
-    return jax.device_get(best), training_loss, validation_loss
+    return unflatten(np.asarray(best), shapes), training_loss, validation_loss
