@@ -103,7 +103,7 @@ def members(path: PathLike) -> list[Path]:
 
 
 def _family(file: Path) -> str:
-    return re.sub(r"[-+]?\d+(\.\d+)?(e[-+]\d+)?", "#", file.stem.lower()) + file.suffix.lower()
+    return re.sub(r"[-+]?\d+(\.\d+)?(e[-+]\d+)?", "*", file.stem) + file.suffix
 
 
 def identify(path: PathLike) -> tuple[Format, list[Path]]:
@@ -123,6 +123,12 @@ def identify(path: PathLike) -> tuple[Format, list[Path]]:
         names = listing(file.name for file in paths)
         raise FullfieldError(f"{path} holds several {kind.name} series: {names}. Name each on its own.")
     if paths != [folder] and folder.is_dir():
+        families = Counter(_family(file) for file in paths)
+        if len(families) > 1 and max(families.values()) > 1:
+            patterns = listing(f"'{folder / family}'" for family in families)
+            raise FullfieldError(
+                f"{path} holds several numbered series. Give one, or each in turn: {patterns}."
+            )
         strays = sorted(file.name for file in set(folder.glob(f"[!.]*{paths[0].suffix}")) - set(paths))
         if strays:
             note(f"{path}: left out {listing(strays)}, not named like the rest of the series.")

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fullfield.field.understand import time_dimension
 from fullfield.io.arrays import label
 from fullfield.io.catalog import WRITERS, PathLike, identify
 from fullfield.io.layout import Layout, Spacing, Words
 from fullfield.io.lazy import reading
 from fullfield.io.output import STEPS, check_output, whole
-from fullfield.messages import FullfieldError
+from fullfield.messages import FullfieldError, note
 
 
 def open_field(
@@ -32,6 +33,8 @@ def open_field(
     with reading(path):
         kind, paths = identify(path)
         ds = _finished(kind.module().read(paths, layout))
+    if layout.dt and (time := time_dimension(ds)) and not _counts_in(ds[time].values, layout.dt):
+        note(f"{path} keeps its own times: --dt is for data that has none.")
     ds.encoding["source"] = str(path)
     ds.encoding.setdefault("format", kind.name)
     return ds
@@ -46,6 +49,10 @@ def from_array(
     if not hasattr(array, "dask") or isinstance(array, xr.DataArray):
         array = np.asarray(array)
     return _finished(label({"field": array}, Layout.parse(dims, names, dt, spacing), "The array"))
+
+
+def _counts_in(times: np.ndarray, dt: float) -> bool:
+    return times.dtype.kind in "fiu" and np.allclose(np.diff(times), dt, 1e-3, 0)
 
 
 def _finished(ds: xr.Dataset) -> xr.Dataset:

@@ -106,6 +106,11 @@ def _matching(first: Snapshot, other: Snapshot, label: str) -> np.ndarray | None
             distance, index = KDTree(theirs).query(ours)
             if distance.max() <= 2 * _tolerance(ours):
                 return index
+        else:
+            raise FullfieldError(
+                f"{label} has {len(theirs):,} points and the first snapshot {len(ours):,}. It is cut short, "
+                "or on another mesh: resample the series onto one fixed mesh."
+            )
     raise FullfieldError(
         f"{label} has another mesh than the first snapshot. "
         "Moving or adapting meshes are not supported: resample the series onto one fixed mesh."

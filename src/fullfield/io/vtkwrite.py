@@ -88,7 +88,11 @@ def _vectors(fields: xr.Dataset) -> dict[str, list[str]]:
         parts = [vector + axis if vector + axis in names else "" for axis in "xyz"]
         if vector and vector not in names and parts.count("") < 2:
             groups = {name: own for name, own in groups.items() if name not in parts} | {vector: parts}
-    for usual in ("uvw", "UVW"):  # kept as they are, and joined too for glyphs and streamlines
+    for usual in (
+        "uvw",
+        "UVW",
+        ("VX", "VY", "VZ"),
+    ):  # kept as they are, and joined too for glyphs and streamlines
         if set(usual[:2]) <= set(names) and not any(name.startswith("velocity") for name in names):
             groups["velocity"] = [name if name in names else "" for name in usual]
     return groups
