@@ -107,6 +107,7 @@ def test_a_dataframe_is_read_like_a_file_and_left_alone():
         ("name x y\na 1\n", "write NaN"),
         ("name,x,x [m]\na,1,2\n", "more than one column"),
         ("name,x\na,1\nb,about 2\n", "'about 2'"),
+        ("name,x\na,TBD\nb,2\n", "'TBD'"),
         ("name\tx\na\t1,234\n", "decimals or thousands"),
         ('name,x\n"a,1\nb,2\n', "never closed"),
         ("name,x\0\na,1\n", "not a text table"),

@@ -75,6 +75,8 @@ class Layout:
                 if len(cells) >= needed and is_time(cells[times[-1]]):
                     refuse_repeats(header.names, source)
                     return cls(header, times, at, line)
+            if not re.search("[tT]", line):  # every name for time has one; wide rows are slow to split
+                continue
             candidate = Header.of(line, frozenset(_TIME_NAMES))
             if candidate.known and len(candidate.names) > 1 and (found := time_columns(candidate.names)):
                 header, times = candidate, found

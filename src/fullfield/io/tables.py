@@ -20,6 +20,7 @@ Table: TypeAlias = str | Path | pd.DataFrame
 MOST_BYTES = 4 * 10**9
 _OWN_COLUMNS = ("name", "variable", "noise")
 _NUMERIC = ("x", "y", "z", "lat", "lon", "latitude", "longitude", "noise", "cost")
+_NO_NAME = re.compile(r"|-|[\[(].*|units?:?|text|string", re.IGNORECASE)
 _KEYWORDS = frozenset([*_OWN_COLUMNS, *_NUMERIC])
 
 
@@ -135,10 +136,11 @@ def _read_cells(text: str, source: str) -> tuple[pd.DataFrame, str]:
 
 
 def _is_unit_row(cells: list[str], names: list[str]) -> bool:
-    """Whether the row has no number, and either a word where one belongs or only brackets."""
-    numeric = [cell for name, cell in zip(names, cells, strict=True) if keyword(name) in _NUMERIC]
-    worded = any(number(cell) is None for cell in numeric) or all(cell[:1] in "[(-" for cell in cells)
-    return worded and not any(re.match(r"[-+.]*\d", cell) for cell in cells)
+    """Whether the row has neither a number nor a sensor's name, and a word where a number belongs."""
+    row = {keyword(name): cell for name, cell in zip(names, cells, strict=True)}
+    if any(re.match(r"[-+.]*\d", cell) for cell in cells) or not _NO_NAME.fullmatch(row.get("name", "")):
+        return False
+    return any(number(cell) is None for key, cell in row.items() if key not in ("name", "variable"))
 
 
 def write_table(table: pd.DataFrame, path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
