@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fullfield.field import Field
 from fullfield.field.passes import Blocks
 from fullfield.messages import FullfieldError
 
@@ -29,13 +30,16 @@ class Survey:
     scores: np.ndarray  # (time, mode) POD coefficients of the scaled fluctuations, beyond `rank` too
     rank: int  # how many of them deserve a spatial mode
     scales: np.ndarray  # each variable's fluctuation RMS; zero if it is constant
-    sample: np.ndarray  # points drawn in proportion to their weight, so plain means over them are fair
-    points: np.ndarray  # those and the requested points, sorted
+    points: np.ndarray  # the requested points, sorted
     values: np.ndarray  # (time, variable, point) there, as read
     gaps: bool  # whether some point has values at some times only; they count as its mean here
 
     def at(self, points: np.ndarray) -> np.ndarray:
         return self.values[:, :, np.searchsorted(self.points, points)]
+
+    def corners(self, variable: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """(time, channel, corner) for each channel's variable and (channel, corner) points."""
+        return self.values[:, variable[:, None], np.searchsorted(self.points, points)]
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -55,6 +59,12 @@ class Basis:
 
     def at(self, points: slice | np.ndarray) -> "Patch":
         return Patch(self.rows[:, :, points])
+
+    def at_corners(self, variable: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """(row, channel, corner) for each channel's variable and (channel, corner) points."""
+        return self.at(points.ravel()).rows[
+            :, variable[:, None], np.arange(points.size).reshape(points.shape)
+        ]
 
 
 @dataclass(frozen=True)
@@ -81,10 +91,10 @@ class Patch:
         """The RMS of what the modes leave out of the training snapshots."""
         return self.rows[-1]
 
-    def expand(self, coefficients: np.ndarray) -> np.ndarray:
+    def expand(self, coefficients: np.ndarray, mean: np.ndarray | float = 1) -> np.ndarray:
         """(time, mode) coefficients as a (time, variable, point) field, in one product."""
-        weights = np.ones((len(coefficients), len(self.rows) - 2), self.rows.dtype)
-        weights[:, :-1] = coefficients
+        weights = np.empty((len(coefficients), len(self.rows) - 2), self.rows.dtype)
+        weights[:, :-1], weights[:, -1] = coefficients, mean
         return product(weights, self.rows[:-2])
 
 
@@ -113,8 +123,18 @@ def centred(values: np.ndarray, dtype: np.dtype | type) -> tuple[np.ndarray, np.
     return swing, drift + np.nan_to_num(values[0]), bool(present.any())
 
 
+def fair_sample(field: Field, seed: int = 0) -> np.ndarray:
+    """Points drawn in proportion to their weight, so that plain means over them stand for the field."""
+    layout = field.layout
+    count = min(SAMPLE_POINTS, max(10**7 // (len(field) * len(layout.variables)), 200))
+    if layout.size <= count and np.ptp(layout.weights) < 1e-3:
+        return np.arange(layout.size)
+    marks = (np.arange(count) + np.random.default_rng(seed).random(count)) * layout.size / count
+    return np.searchsorted(np.cumsum(layout.weights), marks).clip(max=layout.size - 1)
+
+
 def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int = 0) -> Survey:
-    """Decompose in time, and collect the values at the `wanted` points and at a random sample.
+    """Decompose in time, and collect the values at the `wanted` points on the way.
 
     Short records use the exact Gram matrix of the snapshots. Long ones use a randomised (Nyström)
     sketch of it, refined by a second pass unless the energy that it misses, which is known exactly,
@@ -122,14 +142,7 @@ def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int
     """
     field, rng = blocks.field, np.random.default_rng(seed)
     layout, length = field.layout, len(field)
-    count = min(SAMPLE_POINTS, max(10**7 // (length * len(layout.variables)), 200))
-    if layout.size <= count and np.ptp(layout.weights) < 1e-3:
-        sample = np.arange(layout.size)
-    else:
-        marks = (np.arange(count) + rng.random(count)) * layout.size / count
-        sample = np.searchsorted(np.cumsum(layout.weights), marks).clip(max=layout.size - 1)
-    points = np.union1d(sample, wanted).astype(int)
-
+    points = np.unique(wanted)
     width = min(most + max(most // 2, 20), length)
     directions = None if length <= 8 * width else np.linalg.qr(rng.normal(size=(length, width)))[0]
     cheap = length * min(length, 4 * width) * layout.size * len(layout.variables) < CHEAP_FLOPS
@@ -153,7 +166,7 @@ def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int
     beyond = np.cumsum(energy[::-1])[::-1]
     rank = int(np.clip((beyond > TOLERANCE**2 * total).sum(), 1, min(most, resolved)))
     scores = (vectors * np.sqrt(energy * length))[:, :resolved]
-    return Survey(scores, rank, scales, sample, points, sums.values, sums.gaps)
+    return Survey(scores, rank, scales, points, sums.values, sums.gaps)
 
 
 @dataclass

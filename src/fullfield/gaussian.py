@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-JITTER = 1e-12
+JITTER = 1e-14
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,14 @@ class Update:
     gain: np.ndarray  # E[x | y] = gain @ y
     covariance: np.ndarray  # Cov[x | y]
     precision: np.ndarray  # the diagonal of S⁻¹: 1 / the variance of each y given all the others
+    _factor: np.ndarray  # S⁻¹ itself or, with `_diagonal`, F in S⁻¹ = diag − F Fᵀ
+    _diagonal: np.ndarray | None = None
+
+    def solve(self, values: np.ndarray) -> np.ndarray:
+        """S⁻¹ @ values. Divided by `precision`, that is each value less its prediction from the others."""
+        if self._diagonal is None:
+            return self._factor @ values
+        return (self._diagonal * values.T).T - self._factor @ (self._factor.T @ values)
 
 
 def condition(prior: np.ndarray, operator: np.ndarray, noise: np.ndarray) -> Update:
@@ -24,17 +32,22 @@ def condition(prior: np.ndarray, operator: np.ndarray, noise: np.ndarray) -> Upd
         cross = operator @ prior
         precision = inverse(cross @ operator.T + np.diag(noise))
         gain = cross.T @ precision
-        # Joseph's form stays positive when the observations are nearly exact.
-        left = np.eye(size) - gain @ operator
-        return Update(gain, left @ prior @ left.T + (gain * noise) @ gain.T, precision.diagonal().copy())
-    root = square_root(prior)
-    whitened = operator @ root / np.sqrt(noise)[:, None]
-    q = np.linalg.qr(np.vstack([whitened, np.eye(size)]))[0]
-    spread = root @ q[count:]  # the lower block of Q is R⁻¹
-    leverage = np.square(q[:count]).sum(1)
-    return Update(
-        spread @ (q[:count].T / np.sqrt(noise)), spread @ spread.T, (1 - leverage).clip(1e-14) / noise
-    )
+        covariance = prior - gain @ cross
+        if (covariance.diagonal() < 1e-4 * prior.diagonal()).any():  # Joseph's form does not cancel
+            left = np.eye(size) - gain @ operator
+            covariance = left @ prior @ left.T + (gain * noise) @ gain.T
+        return Update(gain, (covariance + covariance.T) / 2, precision.diagonal().copy(), precision)
+    root, scale = square_root(prior), 1 / np.sqrt(noise)[:, None]
+    whitened = operator @ root * scale
+    information = whitened.T @ whitened + np.eye(size)
+    if information.trace() < 1e7:
+        unmix = np.linalg.inv(np.linalg.cholesky(information)).T
+        factor = whitened @ unmix
+    else:  # nearly exact observations: the same factors from a QR, which does not square the condition
+        factor, unmix = np.split(np.linalg.qr(np.vstack([whitened, np.eye(size)]))[0], [count])
+    spread, precision = root @ unmix, (1 - np.square(factor).sum(1)).clip(1e-14) / noise
+    factor = factor * scale
+    return Update(spread @ factor.T, spread @ spread.T, precision, factor, 1 / noise)
 
 
 def _jittered(covariance: np.ndarray) -> np.ndarray:
@@ -43,6 +56,10 @@ def _jittered(covariance: np.ndarray) -> np.ndarray:
 
 def inverse(covariance: np.ndarray) -> np.ndarray:
     return np.linalg.inv(_jittered(covariance))
+
+
+def solve(covariance: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.linalg.solve(_jittered(covariance), values)
 
 
 def square_root(covariance: np.ndarray) -> np.ndarray:
@@ -75,6 +92,15 @@ def complete(precision: np.ndarray, values: np.ndarray) -> np.ndarray:
     pull = filled @ precision
     for rows, absent in patterns(missing):
         if 0 < len(absent) < len(precision):
-            block = _jittered(precision[np.ix_(absent, absent)])
-            filled[np.ix_(rows, absent)] = -np.linalg.solve(block, pull[np.ix_(rows, absent)].T).T
+            cells = np.ix_(rows, absent)
+            filled[cells] = -solve(precision[np.ix_(absent, absent)], pull[cells].T).T
     return filled
+
+
+def predict(covariance: np.ndarray, cross: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of x given y = `seen`, and the variance of x that y explains; leading axes are a batch.
+
+    `covariance` is Cov[y], noise included, and `cross` is Cov[y, x].
+    """
+    gain = np.linalg.solve(covariance, cross)
+    return np.einsum("...yx,...y->...x", gain, seen), np.einsum("...yx,...yx->...x", gain, cross)

@@ -29,6 +29,28 @@ def active_client() -> Any:
         return None
 
 
+@contextmanager
+def cluster(scheduler: str | None) -> Iterator[None]:
+    """Within this block, passes over a field run on the Dask scheduler at that address."""
+    if scheduler is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise FullfieldError(
+            '--scheduler needs the cluster extra: pip install ".[cluster]" in a clone.'
+        ) from None
+    try:
+        client = Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise FullfieldError(
+            f"No Dask scheduler answers at {scheduler}; check the address. ({error})"
+        ) from error
+    with client:
+        yield
+
+
 def run(task: Callable[..., T], items: list[Any], description: str, *shared: Any) -> Iterator[T]:
     """`task(item, *shared)` for each item in order, on the active Dask cluster if there is one."""
     client = active_client()

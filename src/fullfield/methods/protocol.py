@@ -9,6 +9,8 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from fullfield.sensors import Probe
+
 Points = slice | np.ndarray
 
 
@@ -18,6 +20,17 @@ class Record:
 
     times: np.ndarray
     values: np.ndarray
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What moving sensors read at one time; each array has an entry for each reading."""
+
+    time: float
+    probe: Probe
+    variable: np.ndarray
+    values: np.ndarray
+    noise: np.ndarray  # NaN where it is not stated
 
 
 class Estimate(Protocol):

@@ -1,0 +1,3 @@
+from fullfield.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The functions that join the rest. `fullfield` exports them."""

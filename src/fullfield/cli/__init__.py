@@ -1,0 +1,68 @@
+"""The `fullfield` command: arguments to calls. Heavy imports wait until a command runs."""
+
+import logging
+import os
+import signal
+import sys
+
+import typer
+
+from fullfield.cli import reconstructing, training, using
+from fullfield.messages import FullfieldError, log
+
+app = typer.Typer(
+    help="""Complete flow fields, with error bars, from a few sensor readings.
+
+    \b
+    fullfield demo
+    fullfield place cfd.nc -n 8 -o sensors.csv
+    fullfield fit cfd.nc --sensors sensors.csv -o model.nc
+    fullfield reconstruct model.nc readings.csv --std -o field.nc
+    """,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (using.info, training.sample, training.fit, reconstructing.reconstruct, using.score):
+    app.command(no_args_is_help=True)(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        import fullfield
+
+        print(fullfield.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(
+        False, "--version", callback=_version, is_eager=True, help="Print the version."
+    ),
+) -> None:
+    pass
+
+
+def _interrupted(number: int, frame: object) -> None:
+    raise SystemExit("fullfield: interrupted; earlier outputs are unchanged.")
+
+
+def main() -> None:
+    log.setLevel(logging.INFO)
+    log.addHandler(logging.StreamHandler())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupted)
+    try:
+        app(prog_name="fullfield")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (FullfieldError, OSError) as error:
+        sys.exit(f"fullfield: {error}")
+    except MemoryError:
+        sys.exit(
+            "fullfield: out of memory. Use --crop, --vars or --modes to ask for less, or write to a .zarr store."
+        )

@@ -1,0 +1,93 @@
+"""The command that turns readings into fields."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import fullfield as ff
+from fullfield.cli import shared as o
+from fullfield.cli.shared import text
+from fullfield.messages import FullfieldError
+
+TABLES = (".csv", ".tsv", ".xlsx")
+
+
+def reconstruct(
+    model: Annotated[str, Argument(metavar="MODEL", help="What `fit` wrote.")],
+    readings: Annotated[
+        str, Argument(metavar="READINGS", help="A table, or - for rows from standard input.")
+    ],
+    output: Annotated[
+        str | None,
+        text(
+            "FIELD",
+            "The extension picks the format. With --at: a table, or else CSV is printed.",
+            "-o",
+            "--output",
+        ),
+    ] = None,
+    std: Annotated[bool, Option("--std", help="Add error bars: u_std for u.")] = False,
+    causal: Annotated[bool, Option("--causal", help="Use no reading later than each time.")] = False,
+    ahead: Annotated[int, text("N", "Append N steps after the last reading.")] = 0,
+    times: Annotated[
+        str | None, text("START:STOP:STEP", "Write only these times, still using every reading.")
+    ] = None,
+    at: Annotated[
+        str | None, text("POINTS", "Write only the positions in this table (virtual sensors).")
+    ] = None,
+    trust: Annotated[list[str] | None, text("NAME|all", "Never set these channels aside.")] = None,
+    time_scale: o.TimeScale = 1.0,
+    scheduler: o.Scheduler = None,
+) -> None:
+    """Turn readings into complete fields.
+
+    \b
+    fullfield reconstruct model.nc readings.csv --std -o field.nc
+    fullfield reconstruct model.nc postProcessing/probes --times 50:60:0.5 -o field.pvd
+    logger | fullfield reconstruct model.nc - --causal --at points.csv
+    """
+    from fullfield.field.passes import cluster
+    from fullfield.io.formats import check_writable, write_field
+    from fullfield.io.tables import write_table
+    from fullfield.model import feed
+    from fullfield.model.sites import as_table
+
+    inputs, trusted = o.paths(model, readings, at), ",".join(trust or [])
+    tabular = at is not None and (output is None or Path(output).suffix.lower() in TABLES)
+    if not tabular:
+        if output is None:
+            raise FullfieldError("Give -o FIELD, or --at POINTS to print the values at some points.")
+        check_writable(output, inputs)
+    fitted = ff.load(model)
+
+    def deliver(field: Any) -> None:
+        if output is None:
+            as_table(field, fitted.layout.clock).to_csv(sys.stdout)
+        elif tabular:
+            write_table(as_table(field, fitted.layout.clock), output, inputs)
+        else:
+            write_field(field, output, inputs)
+
+    if readings != "-":
+        field = fitted.reconstruct(
+            readings,
+            std=std,
+            causal=causal,
+            ahead=ahead,
+            times=times,
+            at=at,
+            trust=trusted,
+            time_scale=time_scale,
+        )
+        with cluster(scheduler):
+            return deliver(field)
+    if not causal or ahead or times:
+        raise FullfieldError("Rows from standard input need --causal, and take neither --ahead nor --times.")
+    live = fitted.stream(std=std, at=at, trust=trusted)
+    rows = feed.feed(live, sys.stdin, time_scale)
+    if output is None:
+        return feed.print_points(live, rows, sys.stdout)
+    with feed.spooled(live, rows, fitted.basis, Path(output).absolute().parent) as field:
+        return deliver(field)

@@ -1,0 +1,125 @@
+"""Commands that take training data."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import fullfield as ff
+from fullfield.cli import shared as o
+from fullfield.cli.shared import text
+
+NETWORK = (
+    "hidden",
+    "activation",
+    "modes",
+    "scale",
+    "sigma",
+    "loss",
+    "batch_size",
+    "learning_rate",
+    "epochs",
+    "patience",
+)
+
+
+def sample(
+    data: Annotated[str, Argument(metavar="DATA", help="A file, folder or glob of fields.")],
+    output: o.Output,
+    sensors: o.SensorFile = None,
+    every: o.Every = None,
+    noise: o.Noise = None,
+    seed: o.Seed = 0,
+    during: o.During = None,
+    dims: o.Dims = None,
+    names: o.Names = None,
+    dt: o.Dt = None,
+    spacing: o.Spacing = None,
+    vars: o.Vars = None,
+    crop: o.Crop = None,
+) -> None:
+    """Write what sensors would read in a database.
+
+    \b
+    fullfield sample wake.nc --every 50 --noise 5% -o readings.csv
+    fullfield sample wake.mat --dims var,y,x,time --names u,v --sensors sensors.csv -o readings.csv
+    """
+    from fullfield.io.output import check_output
+    from fullfield.io.tables import write_table
+
+    check_output(output, inputs := o.paths(data, sensors))
+    field = o.opened(data, locals())
+    table = ff.sample(field, o.chosen_sensors(field, sensors, every), noise=noise, seed=seed, during=during)
+    write_table(table, output, inputs)
+
+
+def fit(
+    data: Annotated[list[str], Argument(metavar="DATA...", help="Files, folders or globs; each is one run.")],
+    output: o.Output,
+    sensors: o.SensorFile = None,
+    every: o.Every = None,
+    readings: Annotated[
+        list[str] | None, text("FILE", "What the real sensors recorded meanwhile; repeat it for each run.")
+    ] = None,
+    noise: o.Noise = None,
+    method: Annotated[str, text("auto|svdnet", "auto (the default) needs no settings.")] = "auto",
+    split: Annotated[str | None, text("TRAIN,VALID[,TEST]", "Counts of snapshots, in time order.")] = None,
+    periodic: o.Periodic = None,
+    report: o.Report = None,
+    scheduler: o.Scheduler = None,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+    time_scale: o.TimeScale = 1.0,
+    during: o.During = None,
+    dims: o.Dims = None,
+    names: o.Names = None,
+    dt: o.Dt = None,
+    spacing: o.Spacing = None,
+    vars: o.Vars = None,
+    crop: o.Crop = None,
+    modes: Annotated[int | None, text("N", "The most modes to keep (auto: 200; svdnet: all).")] = None,
+    hidden: Annotated[int | None, text("N", "svdnet: neurons in each branch (10).")] = None,
+    activation: Annotated[str | None, text("NAME", "svdnet: of the hidden layers (relu).")] = None,
+    scale: Annotated[str | None, text("minmax|none", "svdnet: scaling of each variable (minmax).")] = None,
+    sigma: Annotated[
+        str | None, text("output|inputs", "svdnet: where the singular values enter (output).")
+    ] = None,
+    loss: Annotated[str | None, text("mse|rrmse", "svdnet: the loss (mse).")] = None,
+    batch_size: Annotated[int | None, text("N", "svdnet: snapshots in a batch (16).")] = None,
+    learning_rate: Annotated[float | None, text("RATE", "svdnet: of Adam (0.001).")] = None,
+    epochs: Annotated[int | None, text("N", "svdnet: the most epochs (250).")] = None,
+    patience: Annotated[
+        int | None, text("N", "svdnet: epochs without progress before stopping (50).")
+    ] = None,
+) -> None:
+    """Learn to turn readings into fields, and print the error to expect.
+
+    \b
+    fullfield fit wake.nc --sensors sensors.csv -o model.nc
+    fullfield fit 'piv/*.vec' --dt 0.1 --sensors taps.csv --readings taps.lvm -o model.nc
+    fullfield fit wake.nc --every 50 --method svdnet --split 68,12 -o model.nc
+    """
+    arguments = dict(locals())
+    from fullfield.io import store
+
+    store.check_model_path(output, inputs := o.paths(*data, sensors, *(readings or [])))
+    runs = [o.opened(path, arguments) for path in data]
+    model = ff.fit(
+        runs,
+        o.chosen_sensors(runs[0], sensors, every),
+        readings=readings or None,
+        noise=noise,
+        method=method,
+        split=split,
+        periodic=periodic,
+        during=during,
+        time_scale=time_scale,
+        store=output if store.is_store(output) else None,
+        scratch=Path(output).absolute().parent,
+        scheduler=scheduler,
+        seed=seed,
+        **{name: arguments[name] for name in NETWORK if arguments[name] is not None},
+    )
+    if not store.is_store(output):
+        store.save(model, output, inputs)
+    o.show(model, json)

@@ -1,0 +1,59 @@
+"""Commands that inspect and compare files."""
+
+from typing import Annotated
+
+from typer import Argument
+
+import fullfield as ff
+from fullfield.cli import shared as o
+from fullfield.cli.shared import text
+
+
+def info(
+    path: Annotated[str, Argument(metavar="PATH", help="A database, a sensor table, readings or a model.")],
+    json: o.Json = False,
+    dims: o.Dims = None,
+    names: o.Names = None,
+    dt: o.Dt = None,
+    spacing: o.Spacing = None,
+    vars: o.Vars = None,
+    crop: o.Crop = None,
+) -> None:
+    """Say what was understood of a database, a table or a model.
+
+    \b
+    fullfield info cavity/
+    fullfield info wake.mat --dims var,y,x,time --names u,v --dt 0.2
+    """
+    facts = ff.info(path, **o.data_options(locals()))
+    o.show(ff.load(path) if facts["type"] == "model" and not json else facts, json)
+
+
+def score(
+    truth: Annotated[
+        str, Argument(metavar="TRUTH", help="The true fields; the data options describe these.")
+    ],
+    field: Annotated[str, Argument(metavar="FIELD", help="What `reconstruct` wrote.")],
+    model: Annotated[
+        str | None, text("MODEL", "Measure fluctuations about this model's training mean.")
+    ] = None,
+    report: o.Report = None,
+    scheduler: o.Scheduler = None,
+    json: o.Json = False,
+    during: o.During = None,
+    dims: o.Dims = None,
+    names: o.Names = None,
+    dt: o.Dt = None,
+    spacing: o.Spacing = None,
+    vars: o.Vars = None,
+    crop: o.Crop = None,
+) -> None:
+    """Compare a reconstruction with the truth, at the times that both have.
+
+    \b
+    fullfield score wake.nc field.nc --model model.nc --during 16:
+    """
+    result = ff.score(
+        o.opened(truth, locals()), ff.open(field, crop=crop), model=model, during=during, scheduler=scheduler
+    )
+    o.show(result, json)

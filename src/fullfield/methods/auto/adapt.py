@@ -1,0 +1,111 @@
+"""Learning, from the readings themselves, how far they depart from the training conditions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fullfield.methods.auto.faults import Verdict
+
+FORGETTING = 0.99
+
+
+class Levels:
+    """Running maximum-likelihood estimates of extra noise: on each group of channels and, last, on the dynamics.
+
+    A level changes, by one Fisher-scoring step, only once the residuals contradict it, so that the
+    filter's covariances can settle in between.
+    """
+
+    def __init__(self, groups: int, usual: float) -> None:
+        self.extra = np.zeros(groups + 1)
+        self.usual = usual  # the mean squared score in cross-validation
+        self.sums = np.zeros((4, groups + 1))
+
+    def revise(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> float:
+        """Take in a row. Returns 0 if the levels stand, else the factor by which the row was misjudged."""
+        used, step = verdict.used, verdict.step
+        weight, error, group = verdict.precision[used], verdict.error[used], group[used]
+        square = error * error * weight
+        if dynamic and step.stage.dynamics and len(weight):
+            pulled, information = step.stage.leading
+            weight, group = (
+                np.concatenate([weight, information]),
+                np.concatenate([group, [len(self.extra) - 1] * len(information)]),
+            )
+            square = np.concatenate([square, np.square(step.innovation @ pulled) / (information + 1e-300)])
+        square /= self.usual
+        terms = np.array([np.ones(len(square)), square, weight * (square - 1), weight * weight])
+        self.sums *= FORGETTING
+        self.sums += terms @ (group[:, None] == np.arange(len(self.extra)))
+        count, total, slope, curvature = self.sums
+        ratio, active = (total + 1e-9) / (count + 1e-9), self.extra > 0
+        margin = np.where(active, 1.15, 1.6) * (1 + 4 * np.sqrt(2 / (count + 1e-9)))
+        wrong = ((ratio > margin) & (slope > 0)) | (active & (ratio * margin < 1))
+        if not wrong.any():
+            return 0.0
+        # Misfit that lies along the leading modes is the dynamics' fault; any other is the sensors'.
+        if wrong[-1] and ratio[-1] > 3 * ratio[:-1].max() and self.extra[-1] < 1:
+            wrong[:-1] = False
+        elif ratio[-1] > 1:
+            wrong[-1] &= not wrong[:-1].any() and self.extra[-1] < 1
+        if not wrong.any():
+            return 0.0
+        revised = np.maximum(
+            self.extra + slope / (curvature + 1e-300), self.extra * np.minimum(ratio, 0.5) / 4
+        )
+        self.extra = np.where(wrong, np.where(revised > 1e-14, revised, 0), self.extra)
+        self.extra[-1] = min(self.extra[-1], 1)
+        self.sums[:] = 0
+        return float(ratio[wrong].max())
+
+
+@dataclass(frozen=True)
+class Habits:
+    """Mean squares in cross-validation, in units of the fluctuations."""
+
+    surprise: np.ndarray  # of each reading less its prediction from the rest: (dynamics, local)
+    error: np.ndarray  # of the field's error: (dynamics, local)
+    amplitude: float  # the largest running mean square of the readings
+
+
+@dataclass(frozen=True)
+class Conditions:
+    unfamiliar: bool
+    shift: float  # the share of the other experts' weight that moves to the local one
+    growth: float  # of the local expert's error variance
+    excess: float  # error variance that the dynamics do not account for, relative to the field's
+
+
+class Novelty:
+    """Tells unfamiliar conditions from noise, which neither the neighbours nor the last row can explain."""
+
+    def __init__(self, habits: Habits) -> None:
+        self.habits = habits
+        self.means = np.r_[habits.surprise, habits.surprise[0], 0.0]
+        self.last: np.ndarray | None = None
+
+    def observe(self, values: np.ndarray, verdict: Verdict, local_error: np.ndarray | None) -> Conditions:
+        habits, used = self.habits, verdict.used
+        if count := used.sum():
+            error = np.where(used, verdict.error, 0)
+            change = error - (self.last * used if self.last is not None else -0.42 * error)
+            local = error if local_error is None else local_error
+            now = (
+                np.array([error @ error, local @ local, change @ change / 2, values[used] @ values[used]])
+                / count
+            )
+            self.means += min(0.05 + count / 200, 0.3) * (now - self.means)
+            self.last = error
+        (dynamic, local, jitter, amplitude), (usual_dynamic, usual_local) = (
+            self.means.tolist(),
+            habits.surprise.tolist(),
+        )
+        white = min(dynamic, local, jitter)
+        growth = max(local / (1.3 * usual_local), 1)
+        misfit = max(dynamic - max(2 * white, 2 * usual_dynamic), 0)
+        excess = misfit * min(max(habits.error[0] / usual_dynamic, 0.5), 3)
+        lag = max(excess - habits.error[0] * (growth - 1), 0)
+        unfamiliar = misfit > max(2 * usual_dynamic, 1e-3) or amplitude > 1.5 * habits.amplitude + 2 * white
+        return Conditions(
+            unfamiliar, 0 if local_error is None else lag / (lag + habits.error[1] * growth), growth, excess
+        )

@@ -1,0 +1,73 @@
+"""A stream fed from text as it arrives, in constant memory."""
+
+import csv
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import xarray as xr
+
+from fullfield.basis import Basis
+from fullfield.field.clock import is_dated
+from fullfield.io.readings import match_columns, stream_rows
+from fullfield.messages import FullfieldError, note
+from fullfield.model.live import Live
+from fullfield.model.model import recorded
+
+Row = tuple[Any, dict[str, Any]]
+
+
+def feed(live: Live, text: IO[Any], time_scale: float = 1.0) -> Iterator[Row]:
+    """Each row's time as it was given, and its reconstruction. A row that comes late is skipped."""
+    clock, channels = live.clock, live.channels
+    names, rows = stream_rows(text, calendar=clock.calendar if clock.dated else None, time_scale=time_scale)
+    columns = match_columns(names, channels.names, channels.aliases, "standard input")
+    for time, values in rows:
+        if clock.numbers([time])[0] <= live.time:
+            note(f"Skipped the row at {time}, which is not later than the one before.")
+            continue
+        yield time, live.update(np.where(columns >= 0, values[columns], np.nan), time)
+
+
+def print_points(live: Live, rows: Iterator[Row], out: IO[str]) -> None:
+    """Write a line of CSV for each row, at once."""
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(
+        [
+            "time",
+            *(f"{point}.{name}" for point in live.sites.layout.coords["name"].values for name in live.names),
+        ]
+    )
+    for time, latest in rows:
+        writer.writerow([time, *np.stack([latest[name] for name in live.names], 1).ravel()])
+        out.flush()
+
+
+@contextmanager
+def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iterator[xr.Dataset]:
+    """All the rows as a lazy Dataset, kept on disk in `folder` until the block ends."""
+    times, aside, unfamiliar, dated = [], [], [], False
+    with tempfile.NamedTemporaryFile(prefix=".fullfield-", dir=folder) as spool:
+        for time, latest in rows:
+            for name in live.names:
+                spool.write(np.ascontiguousarray(latest[name], basis.rows.dtype).data)
+            dated = is_dated([time])
+            times.append(latest["time"])
+            aside.append(tuple(latest["set_aside"]))
+            unfamiliar.append(latest["unfamiliar"])
+        if not times:
+            raise FullfieldError("Standard input ended before any row of readings.")
+        spool.flush()
+
+        def read(chosen: np.ndarray, points: slice) -> list[np.ndarray]:
+            stored = np.memmap(
+                spool.name, basis.rows.dtype, "r", shape=(len(times), len(live.names), live.sites.layout.size)
+            )
+            return list(stored[chosen, :, points].swapaxes(0, 1))
+
+        time = live.clock.coordinate(np.array(times), dated)
+        field = live.sites.dataset(read, live.std, time, basis, lazy=True)
+        yield recorded(field, live.clock.dim, aside, np.array(unfamiliar))

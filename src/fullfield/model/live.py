@@ -1,0 +1,93 @@
+"""Reconstruction one row at a time, from the past alone."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from fullfield.field import Clock
+from fullfield.field.matrix import MISSING_FROM
+from fullfield.io.readings import match_columns
+from fullfield.messages import FullfieldError, listing, note
+from fullfield.methods.protocol import Stream
+from fullfield.model.sites import Sites
+from fullfield.sensors import Channels
+
+ONLY_ROW = np.zeros(1, int)
+
+
+class Live:
+    """The state of one record as it arrives. `Model.stream` makes it."""
+
+    def __init__(
+        self, stream: Stream, channels: Channels, clock: Clock, step: float, sites: Sites, std: bool
+    ) -> None:
+        self.stream, self.channels, self.clock, self.step, self.sites, self.std = (
+            stream,
+            channels,
+            clock,
+            step,
+            sites,
+            std,
+        )
+        self.names, self.time = sites.names(std), np.nan
+        self._keys: list[Any] = []
+        self._told: set[str] = set()
+
+    def update(self, row: Any, time: Any = None) -> dict[str, Any]:
+        """Take a mapping of channels, or an array ordered as `model.channels`. No time means one step on.
+
+        Returns an array for each variable (and `u_std` for `u`), with `time`, `set_aside` and `unfamiliar`.
+        """
+        if hasattr(row, "keys"):
+            time = row["time"] if time is None and "time" in row else time
+            row = self._ordered(row)
+        values = np.asarray(row, float)
+        if values.shape != (len(self.channels),):
+            raise FullfieldError(
+                f"A row needs {len(self.channels)} values, ordered as model.channels; got {values.size}."
+            )
+        self._advance(time)
+        estimate = self.stream.update(self.time, np.where(abs(values) < MISSING_FROM, values, np.nan))
+        shape, fields = self.sites.layout.shape, self.sites.values(estimate, self.std, ONLY_ROW)
+        latest: dict[str, Any] = {
+            name: field.reshape(shape) for name, field in zip(self.names, fields, strict=True)
+        }
+        aside = [self.channels.names[i] for i in estimate.set_aside[0].nonzero()[0]]
+        if fresh := [name for name in aside if name not in self._told]:
+            self._tell(f"Set aside as faulty at {self.time:g}: {listing(fresh)}.", *fresh)
+        if unfamiliar := bool(estimate.unfamiliar[0]):
+            self._tell(f"Conditions are unlike the training data at {self.time:g}.", " unfamiliar")
+        return latest | {"time": self.time, "set_aside": aside, "unfamiliar": unfamiliar}
+
+    def _ordered(self, row: Mapping[Any, Any]) -> np.ndarray:
+        keys = [key for key in row.keys() if key != "time"]  # noqa: SIM118 (a Series iterates over values)
+        if keys != self._keys or not keys:
+            self._keys = keys
+            names, aliases = self.channels.names, self.channels.aliases
+            self._columns = (
+                match_columns(keys, names, aliases, "the row") if keys else np.full(len(names), -1)
+            )
+        return np.array([*(row[key] for key in keys), np.nan], float)[self._columns]
+
+    def _advance(self, time: Any) -> None:
+        step = self.step if self.step > 0 else 1.0
+        if time is None:
+            time = self.time + step if self.time == self.time else 0.0
+        time = float(time) if isinstance(time, Real) else float(self.clock.numbers([time])[0])
+        if time <= self.time or time != time:
+            raise FullfieldError(
+                f"A row at time {time:g} came after one at {self.time:g}; times must increase."
+            )
+        if abs((time - self.time) / self.step - 1) > 0.25:
+            self._tell(
+                f"A row came {time - self.time:.6g} after the last, and training rows {step:.6g} apart.",
+                " rate",
+            )
+        self.time = time
+
+    def _tell(self, message: str, *topics: str) -> None:
+        if not self._told.issuperset(topics):
+            self._told.update(topics)
+            note(message)

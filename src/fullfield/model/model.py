@@ -1,0 +1,186 @@
+"""The fitted model that users hold."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fullfield.basis import Basis
+from fullfield.field import Layout
+from fullfield.field.clock import is_dated
+from fullfield.field.understand import find_name, words
+from fullfield.io import store
+from fullfield.io.readings import is_long
+from fullfield.messages import FullfieldError, listing, note
+from fullfield.methods.auto import Auto
+from fullfield.methods.protocol import Estimate, Record, Sighting
+from fullfield.methods.svdnet import SvdNet
+from fullfield.model.live import Live
+from fullfield.model.readings import (
+    Readings,
+    Times,
+    chosen_rows,
+    record_of,
+    regular,
+    report_rate,
+    sightings_of,
+    table_of,
+)
+from fullfield.model.sites import At, Sites
+from fullfield.model.validation import Validation
+from fullfield.sensors import Channels, Probe
+from fullfield.threads import small_matrices
+
+MOST_AHEAD = 10**6
+Trust = str | Iterable[str] | None
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """Turns readings into fields. `fit` makes one and `load` opens one; it needs no training data."""
+
+    layout: Layout
+    sensors: Channels
+    basis: Basis  # for `svdnet`, only the training mean and spread
+    method: Auto | SvdNet
+    step: float  # between training readings
+    validation: Validation
+
+    @property
+    def channels(self) -> list[str]:
+        """The names of the readings' columns, sensor by sensor."""
+        return list(self.sensors.names)
+
+    def reconstruct(
+        self,
+        readings: Readings,
+        *,
+        std: bool = False,
+        causal: bool = False,
+        ahead: int = 0,
+        times: Times | None = None,
+        at: At | None = None,
+        trust: Trust = None,
+        time_scale: float = 1.0,
+    ) -> xr.Dataset:
+        """The field at each time of `readings`, a file or a DataFrame; lazy if it is large.
+
+        `std` adds error bars, `causal` uses no later reading, and `ahead` appends so many steps.
+        `times` ("START:STOP:STEP") and `at` (a table of positions) limit the output. `trust` names
+        channels or sensors, or "all", that are never set aside.
+        """
+        clock, sites = self.layout.clock, Sites.of(self.layout, self.basis, at)
+        table = table_of(readings, clock, time_scale)
+        stamps = np.unique(clock.numbers(table.index))
+        stamps = np.r_[stamps, stamps[-1] + self._steps_ahead(ahead)]
+        rows = chosen_rows(stamps, times, clock)
+        if is_long(table):
+            estimate = self._follow(sightings_of(table, self.layout, self.basis), stamps, causal)
+        else:
+            record = record_of(table, self.sensors, clock)
+            report_rate(record.times, self.step, table.attrs["source"])
+            even = record.times if causal else regular(record.times, self.step)
+            values = np.pad(record.values, ((0, ahead), (0, 0)), constant_values=np.nan)
+            with small_matrices(len(self.sensors)):
+                record = Record(np.r_[even, even[-1] + self._steps_ahead(ahead)], values)
+                estimate = self.method.infer(record, causal, self._trusted(trust))
+        self._report(estimate)
+        time = clock.coordinate(stamps[rows], is_dated(table.index))
+        field = sites.dataset(
+            lambda r, points: sites.values(estimate, std, rows[r], points), std, time, self.basis
+        )
+        names = np.array(self.sensors.names)
+        return recorded(
+            field, clock.dim, [names[row] for row in estimate.set_aside[rows]], estimate.unfamiliar[rows]
+        )
+
+    def stream(self, *, std: bool = False, at: At | None = None, trust: Trust = None) -> Live:
+        """Reconstruct row by row as readings arrive; the results equal those of `causal=True`."""
+        sites = Sites.of(self.layout, self.basis, at)
+        return Live(
+            self.method.stream(self._trusted(trust)), self.sensors, self.layout.clock, self.step, sites, std
+        )
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one NetCDF file or, if the name ends in .zarr, a Zarr store."""
+        store.save(self, path)
+
+    def _steps_ahead(self, ahead: int) -> np.ndarray:
+        if not 0 <= ahead <= MOST_AHEAD:
+            raise FullfieldError(f"--ahead must be from 0 to {MOST_AHEAD:,}, not {ahead}.")
+        if ahead and not (isinstance(self.method, Auto) and self.step > 0):
+            raise FullfieldError("--ahead needs a model of the default method, fitted to a record in time.")
+        return self.step * np.arange(1, ahead + 1)
+
+    def _follow(self, sightings: list[Sighting], times: np.ndarray, causal: bool) -> Estimate:
+        if not isinstance(self.method, Auto):
+            raise FullfieldError(
+                "Moving sensors need a model of the default method; svdnet reads one lattice."
+            )
+        none = np.zeros(0)
+        blank = Sighting(0, Probe(np.zeros((0, 1), int), np.zeros((0, 1))), none.astype(int), none, none)
+        with small_matrices(0):
+            return self.method.follow(
+                sightings + [replace(blank, time=t) for t in times[len(sightings) :]], causal
+            )
+
+    def _trusted(self, trust: Trust) -> np.ndarray:
+        names, owners = np.array(self.sensors.names), np.array(self.sensors.sensors)
+        trusted = np.zeros(len(names), bool)
+        for word in words(trust):
+            match = find_name(word, {*self.sensors.names, *self.sensors.sensors})
+            if match is None and word.lower() != "all":
+                raise FullfieldError(f"--trust {word}: no such sensor. Give all, or one of {listing(names)}.")
+            trusted |= (names == match) | (owners == match) | (match is None)
+        return trusted
+
+    def _report(self, estimate: Estimate) -> None:
+        total, counts = len(estimate.unfamiliar), estimate.set_aside.sum(0)
+        if counts.any():
+            faulty = (
+                f"{name} ({n} of {total} rows)"
+                for name, n in zip(self.sensors.names, counts, strict=True)
+                if n
+            )
+            note(f"Set aside as faulty: {listing(faulty, 12)}. --trust keeps a channel.")
+        if estimate.unfamiliar.any():
+            note(
+                f"Conditions are unlike the training data at {estimate.unfamiliar.sum()} of {total} times; "
+                "the estimate leans towards interpolation there, with wider error bars."
+            )
+
+    def to_dict(self) -> dict[str, Any]:
+        layout = self.layout
+        return {
+            "method": self.method.name,
+            "variables": list(layout.variables),
+            "shape": dict(zip(layout.dims, layout.shape, strict=True)),
+            "channels": self.channels,
+            "step": self.step,
+            "modes": self.basis.rank,
+        } | self.validation.to_dict()
+
+    def __repr__(self) -> str:
+        layout = self.layout
+        shape = " × ".join(f"{n} {dim}" for dim, n in zip(layout.dims, layout.shape, strict=True))
+        channels = f"{len(self.sensors)} channels ({listing(self.channels, 4)})"
+        return f"{self.method.name} model of {listing(layout.variables)} on {shape}, from {channels}\n{self.validation}"
+
+
+def recorded(
+    field: xr.Dataset, dim: str, set_aside: Iterable[Iterable[str]], unfamiliar: np.ndarray
+) -> xr.Dataset:
+    """Note for each time which channels were set aside, and whether conditions were unfamiliar."""
+    names = np.array([", ".join(row) for row in set_aside])
+    return field.assign_coords(
+        set_aside=(dim, names, {"long_name": "channels left out as faulty"}),
+        unfamiliar=(dim, np.asarray(unfamiliar, np.int8), {"long_name": "1 if unlike the training data"}),
+    )
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Open a saved model."""
+    return store.load(Model, path)

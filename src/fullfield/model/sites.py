@@ -1,0 +1,119 @@
+"""Where a reconstruction is wanted: the whole field, or chosen positions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fullfield.basis import Basis
+from fullfield.field import Clock, Layout
+from fullfield.messages import FullfieldError, listing
+from fullfield.methods.protocol import Estimate
+from fullfield.sensors import Probe, Sensors
+
+At = str | PathLike[str] | pd.DataFrame | Sensors | np.ndarray
+EAGER_BYTES = 2**30  # a larger result is computed on demand, in blocks
+BLOCK_BYTES = 2**27
+
+
+def probe_in(layout: Layout, basis: Basis, positions: np.ndarray) -> Probe:
+    """Interpolation among the points that the training data did not mask."""
+    probe = Probe.at(layout, positions)
+    points, index = np.unique(probe.points, return_inverse=True)
+    return probe.among(np.isfinite(basis.at(points).mean).any(0)[index].reshape(probe.points.shape))
+
+
+@dataclass(frozen=True)
+class Sites:
+    layout: Layout  # of the output
+    probe: Probe | None = None
+    corners: np.ndarray | None = None  # the probe's points, flat
+
+    @classmethod
+    def of(cls, layout: Layout, basis: Basis, at: At | None) -> "Sites":
+        if at is None:
+            return cls(layout)
+        if not isinstance(at, str | PathLike | pd.DataFrame | Sensors):
+            at = pd.DataFrame(np.atleast_2d(np.asarray(at, float))).rename(
+                columns=dict(enumerate(layout.axes))
+            )
+        table = Sensors.read(at)
+        table = Sensors(table.table.drop_duplicates("name"))
+        positions, names = table.positions(layout), table.table["name"].to_numpy(str)
+        probe = probe_in(layout, basis, positions)
+        if probe.blind.any():
+            raise FullfieldError(
+                f"{table.source}: {listing(names[probe.blind])} outside the field or inside its mask; move or drop."
+            )
+        coords = {
+            axis: ("point", column, layout.coords[axis].attrs)
+            for axis, column in zip(layout.axes, positions.T, strict=True)
+        }
+        points = xr.Dataset(coords=coords | {"name": ("point", names)})
+        chosen = replace(layout, coords=points, dims=("point",), shape=(len(names),), time_axis=0, periods={})
+        return cls(chosen, probe, probe.points.ravel())
+
+    def names(self, std: bool) -> list[str]:
+        return [*self.layout.variables, *(f"{name}_std" for name in self.layout.variables if std)]
+
+    def values(
+        self, estimate: Estimate, std: bool, rows: np.ndarray, points: slice = slice(None)
+    ) -> list[np.ndarray]:
+        """A (row, point) array for each of `names`."""
+        parts = (estimate.mean, estimate.std) if std else (estimate.mean,)
+        if self.probe is None or self.corners is None:
+            fields = [part(rows, points) for part in parts]
+        else:
+            corners = [
+                part(rows, self.corners).reshape(len(rows), -1, *self.probe.points.shape) for part in parts
+            ]
+            fields = [self.probe.combine(values)[..., points].astype(values.dtype) for values in corners]
+        return [field[:, v] for field in fields for v in range(field.shape[1])]
+
+    def dataset(
+        self,
+        compute: Callable[[np.ndarray, slice], list[np.ndarray]],
+        std: bool,
+        time: xr.Variable,
+        basis: Basis,
+        lazy: bool = False,
+    ) -> xr.Dataset:
+        """Label `compute(rows, points)`: at once if the result is small, else lazily with Dask."""
+        names, layout, dtype, count = self.names(std), self.layout, basis.rows.dtype, len(time)
+        cell = len(names) * dtype.itemsize
+        in_memory = isinstance(basis.rows, np.ndarray) or self.probe is not None
+        if in_memory and not lazy and count * layout.size * cell <= EAGER_BYTES:
+            return layout.dataset(dict(zip(names, compute(np.arange(count), slice(None)), strict=True)), time)
+        import dask.array
+
+        # Enough rows to a block that reading the basis is not the cost.
+        length = min(count, max(BLOCK_BYTES // (layout.size * cell), 32, basis.rank))
+        most = BLOCK_BYTES // (cell * max(length, 1 if in_memory else basis.rank))
+        plane = layout.size // layout.shape[0]
+        planes = max(most // plane, 1)
+
+        def block(block_info: Any) -> np.ndarray:
+            _, rows, (first, last), *_ = block_info[None]["array-location"]
+            values = compute(np.arange(*rows), slice(first * plane, last * plane))
+            return np.stack(values, dtype=dtype).reshape(block_info[None]["chunk-shape"])
+
+        chunks = dask.array.core.normalize_chunks(
+            (-1, length, planes, *layout.shape[1:]), (len(names), count, *layout.shape)
+        )
+        stacked = dask.array.map_blocks(
+            block, chunks=chunks, meta=np.empty((0,) * len(chunks), dtype), name=f"field-{uuid4().hex}"
+        )
+        return layout.dataset(dict(zip(names, stacked, strict=True)), time)
+
+
+def as_table(field: xr.Dataset, clock: Clock) -> pd.DataFrame:
+    """A reconstruction at named points, laid out like readings."""
+    columns = {
+        f"{name}.{v}": field[v].values[:, i] for i, name in enumerate(field["name"].values) for v in field
+    }
+    return pd.DataFrame(columns, field[clock.dim].to_index().rename("time"))
