@@ -77,13 +77,21 @@ class Together:
             idle.update(values)
             values.clear()
         elif name not in values and name in idle:  # the idle ones are wanted after all
-            values.update(self.read(key, [other for other in self.names if other in idle]))
+            values.update(self._read(key, name, [other for other in self.names if other in idle]))
             idle.clear()
         if name not in values:
             idle.discard(name)
-            values.update(self.read(key, [other for other in self.names if other not in idle]))
+            values.update(self._read(key, name, [other for other in self.names if other not in idle]))
         kept["label"] = label
         return values.pop(name)
+
+    def _read(self, key: Key, name: str, names: list[str]) -> dict[str, np.ndarray]:
+        try:
+            return self.read(key, names)
+        except FullfieldError:
+            if names == [name]:
+                raise
+        return self.read(key, [name])  # the fault may lie in a variable that nobody wants
 
 
 @dataclass(frozen=True)

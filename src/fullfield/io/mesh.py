@@ -10,8 +10,9 @@ from fullfield.io.catalog import needs_pyvista
 with needs_pyvista("Meshes"):
     import pyvista as pv
     from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-    from vtkmodules.vtkCommonCore import reference
+    from vtkmodules.vtkCommonCore import reference, vtkIdList
     from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkGenericCell, vtkStaticCellLocator
+    from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 
 
 def topology(grid: pv.UnstructuredGrid, on_cells: bool, index: np.ndarray) -> dict[str, Any]:
@@ -89,30 +90,71 @@ def locate_in_cells(coords: xr.Dataset, positions: np.ndarray) -> tuple[np.ndarr
     for axis, name in enumerate("xyz"):
         if name not in coords:
             positions[:, axis] = grid.center[axis]
-    locator, cell = vtkStaticCellLocator(), vtkGenericCell()
-    locator.SetDataSet(grid)
-    locator.BuildLocator()
+    finder = _Finder(grid)
     width = 1 if on_cells else grid.GetMaxCellSize()
     points, shares = np.zeros((len(positions), width), int), np.zeros((len(positions), width))
     outside = np.zeros(len(positions))
     for row, position in enumerate(positions):
-        found, closest = locator.FindCell(position), list(position)
-        if found < 0:
-            number, squared = reference(0), reference(0.0)
-            locator.FindClosestPoint(position, closest, cell, number, reference(0), squared)
-            found = int(number)
-            outside[row] = np.sqrt(float(squared)) / _size(grid, found)
+        distance, found, weights = finder.closest(position)
+        outside[row] = distance / _size(grid, found)
         if on_cells:
             points[row], shares[row] = owner[found], 1
             continue
-        grid.GetCell(found, cell)
-        count = cell.GetNumberOfPoints()
-        weights = [0.0] * count
-        cell.EvaluatePosition(closest, [0.0] * 3, reference(0), [0.0] * 3, reference(0.0), weights)
-        points[row] = owner[cell.GetPointId(0)]
-        points[row, :count] = owner[[cell.GetPointId(corner) for corner in range(count)]]
-        shares[row, :count] = np.divide(weights, sum(weights))
+        cell = grid.GetCell(found)
+        corners = owner[[cell.GetPointId(corner) for corner in range(len(weights))]]
+        points[row] = np.resize(corners, width)
+        shares[row, : len(weights)] = np.divide(weights, sum(weights))
     return points, shares, outside
+
+
+class _Finder:
+    """VTK's own search for the closest solid cell misjudges polyhedra, so outside we search the surface."""
+
+    def __init__(self, grid: pv.UnstructuredGrid) -> None:
+        self.grid, self.cells, self.slack = grid, _locator(grid), 1e-9 * grid.length
+        self.surface: tuple[vtkStaticCellLocator, np.ndarray] | None = None
+
+    def closest(self, position: np.ndarray) -> tuple[float, int, list[float]]:
+        near = vtkIdList()
+        self.cells.FindCellsWithinBounds(np.add.outer(position, [-self.slack, self.slack]).ravel(), near)
+        best: tuple[float, int, list[float]] = (np.inf, 0, [])
+        for number in map(near.GetId, range(near.GetNumberOfIds())):
+            if self.cells.InsideCellBounds(position, number):
+                distance, weights = self._evaluate(number, position)
+                best = min(best, (distance, number, weights))
+        if best[0] <= self.slack:
+            return 0.0, best[1], best[2]
+        if self.surface is None:
+            faces, owners = surface_of(self.grid)
+            self.surface = _locator(faces), owners
+        foot, face, squared = [0.0] * 3, reference(0), reference(0.0)
+        self.surface[0].FindClosestPoint(position, foot, vtkGenericCell(), face, reference(0), squared)
+        number = int(self.surface[1][int(face)])
+        return min(best, (float(squared) ** 0.5, number, self._evaluate(number, foot)[1]))
+
+    def _evaluate(self, number: int, position: Any) -> tuple[float, list[float]]:
+        cell, squared = self.grid.GetCell(number), reference(0.0)
+        weights = [0.0] * cell.GetNumberOfPoints()
+        if cell.EvaluatePosition(position, [0.0] * 3, reference(0), [0.0] * 3, squared, weights) < 0:
+            return np.inf, [1.0] * len(weights)  # a collapsed cell
+        return abs(float(squared)) ** 0.5, weights
+
+
+def _locator(data: Any) -> vtkStaticCellLocator:
+    locator = vtkStaticCellLocator()
+    locator.SetDataSet(data)
+    locator.BuildLocator()
+    return locator
+
+
+def surface_of(grid: Any) -> tuple[Any, np.ndarray]:
+    """The outer faces of a mesh, and the cell that owns each."""
+    bare, skin = grid.NewInstance(), vtkDataSetSurfaceFilter()
+    bare.CopyStructure(grid)
+    skin.SetInputData(bare)
+    skin.PassThroughCellIdsOn()
+    skin.Update()
+    return skin.GetOutput(), vtk_to_numpy(skin.GetOutput().GetCellData().GetArray("vtkOriginalCellIds"))
 
 
 def _size(grid: pv.UnstructuredGrid, number: int) -> float:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyvista as pv
 import xarray as xr
-from vtkmodules.vtkFiltersGeometry import vtkDataSetSurfaceFilter
 from vtkmodules.vtkIOParallel import vtkPOpenFOAMReader
 
 from fullfield.io import vtkread
 from fullfield.io.catalog import in_numeric_order
 from fullfield.io.layout import Layout
+from fullfield.io.mesh import surface_of
 from fullfield.messages import FullfieldError, listing, note
 
 _TIME = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -200,16 +200,11 @@ def _patches(output: Any) -> dict[str, np.ndarray]:
         output = output.GetBlock(0)
     if output.GetNumberOfBlocks() < 2:
         return {}
-    mesh, boundary = pv.UnstructuredGrid(), pv.wrap(output.GetBlock(1))
-    mesh.CopyStructure(_internal(output))
-    skin = vtkDataSetSurfaceFilter()
-    skin.SetInputData(mesh)
-    skin.PassThroughCellIdsOn()
-    skin.Update()
-    owners = vtkread.arrays_of(skin.GetOutput().GetCellData())["vtkOriginalCellIds"]
-    tree, marks = KDTree(face_centres(skin.GetOutput()), balanced_tree=False), {}
+    mesh, boundary = _internal(output), pv.wrap(output.GetBlock(1))
+    surface, owners = surface_of(mesh)
+    tree, marks = KDTree(face_centres(surface), balanced_tree=False), {}
     for name, patch in zip(boundary.keys(), boundary, strict=True):
         if isinstance(patch, pv.PolyData) and patch.n_cells:
-            marks[f"patch_{name}"] = mark = np.zeros(mesh.n_cells, np.int8)
+            marks[f"patch_{name}"] = mark = np.zeros(mesh.GetNumberOfCells(), np.int8)
             mark[owners[tree.query(face_centres(patch))[1]]] = 1
     return marks

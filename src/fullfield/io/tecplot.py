@@ -12,7 +12,7 @@ from fullfield.messages import FullfieldError
 MAX_VALUES = 2**31
 _START = re.compile(r"(?:\s*#.*\n)*\s*(?:(?:TITLE|VARIABLES|FILETYPE)\s*=|ZONE\b)", re.IGNORECASE)
 _DATA = re.compile(r"^[ \t]*(?:[-+]?\.?\d|[-+]?nan\b|[-+]?inf\b)", re.MULTILINE | re.IGNORECASE)
-_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|"[^"\n]*"|\'[^\'\n]*\'|#.*|\([^()]*\)|=|[^\s,="]+')
+_TOKEN = re.compile(r""""(?:\\"(?![\s,])|[^"\n])*"|'[^'\n]*'|#.*|\([^()]*\)|=|[^\s,="]+""")
 _RECORDS = ("ZONE", "DATASETAUXDATA", "VARAUXDATA", "TEXT", "GEOMETRY")
 _CORNERS = {"LINESEG": 2, "TRIANGLE": 3, "QUADRILATERAL": 4, "TETRAHEDRON": 4, "BRICK": 8}
 

@@ -61,7 +61,8 @@ def _stated_time(data: Any) -> float | None:
 def _peek(path: Path) -> float | None:
     with vtkread.guarded():
         steps = vtkread.time_steps(pv.get_reader(path).reader)
-    return steps[0] if len(steps) == 1 else _stated_time(read_file(path))
+    # The XML readers find the time without reading the arrays.
+    return steps[0] if len(steps) == 1 and path.suffix.lower() != ".vtk" else _stated_time(read_file(path))
 
 
 def _read_index(path: Path) -> xr.Dataset:

@@ -121,11 +121,12 @@ def rows(body: str, separator: str, decimal: str, source: object) -> pd.DataFram
     options = {"decimal": decimal, "skipinitialspace": True, "low_memory": False, "comment": "#"}
     table = pd.read_csv(body_bytes, sep=r"\s+" if spaces else separator, header=None, **options)
     if table[table.columns[-1]].hasnans:  # pandas fills short rows in silence
-        lines = (line.partition("#")[0] for line in body.splitlines())
-        counts = [len(line.split(None if spaces else separator)) for line in lines if line.strip()]
-        if (min(counts) if spaces else counts[-1]) < min(counts[0], table.shape[1]) - (
-            not spaces and body[-1] == "\n"
-        ):
+        # Between separators, a row may leave out its last empty cells, unless it is the unfinished last one.
+        lines = body.split("\n") if spaces else [body.rpartition("\n")[2]]
+        counts = [
+            len(line.split(None if spaces else separator)) for line in lines if line.strip()[:1] not in "#"
+        ]
+        if min(counts, default=np.inf) < table.shape[1]:
             raise FullfieldError(
                 f"{source} has a row with too few values. It may be cut short: export it again."
             )
