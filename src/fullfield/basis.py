@@ -156,13 +156,13 @@ def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int
     missed, discarded = total - energy.sum(), total - energy[:most].sum()
     rough = directions is not None and missed > min(0.01 * total, discarded / 2) + 1e-5
     relative = energy[:most] / max(energy[0], 1e-300)
-    fading = dtype != float and relative[-1] < SINGLE_FLOOR < relative[relative < 30 * SINGLE_FLOOR].max()
+    fading = dtype.itemsize < 8 and relative[-1] < SINGLE_FLOOR < relative[relative < 30 * SINGLE_FLOOR].max()
     if rough or fading:
         dtype = np.dtype(float) if fading else dtype
         products = _accumulate(blocks, vectors, points[:0], dtype).products
         energy, vectors = _eigen(np.tensordot(weights, products, 1), vectors, width, rng)
 
-    resolved = max(int((energy > energy[0] * (1e-14 if dtype == float else SINGLE_FLOOR)).sum()), 1)
+    resolved = max(int((energy > energy[0] * (1e-14 if dtype.itemsize == 8 else SINGLE_FLOOR)).sum()), 1)
     beyond = np.cumsum(energy[::-1])[::-1]
     rank = int(np.clip((beyond > TOLERANCE**2 * total).sum(), 1, min(most, resolved)))
     scores = (vectors * np.sqrt(energy * length))[:, :resolved]

@@ -171,7 +171,7 @@ def _unpack(tree: Any, hint: Any, name: str, arrays: Any, seen: dict[str, Any]) 
         )
     if get_origin(hint) is tuple:
         return tuple(unpack(item, get_args(hint)[0], i) for i, item in enumerate(tree))
-    if hint is not np.ndarray:
+    if hint not in (np.ndarray, Any):
         return tree
     if "values" in tree:
         return np.array(tree["values"], tree["dtype"]).reshape(tree["shape"])
