@@ -1,6 +1,7 @@
 #!/bin/sh
 # Solve the flow past a cylinder, then rebuild its velocity field from eight pressure taps.
 # Usage: run.sh [FOLDER]. A folder that already holds the solved case is not solved again.
+# OpenFOAM refuses a path with spaces.
 set -eu
 
 template=$(cd "$(dirname "$0")" && pwd)/case
@@ -32,7 +33,6 @@ fi
 
 taps=case/postProcessing/probes
 fullfield fit case --vars Ux,Uy,p --during 60:90 --sensors $taps --readings $taps -o cylinder.model.nc
-fullfield reconstruct cylinder.model.nc $taps --times 90.25:110 -o rebuilt.nc
-fullfield score case rebuilt.nc --model cylinder.model.nc
 fullfield reconstruct cylinder.model.nc $taps --times 90.25:110 -o rebuilt.pvd
+fullfield score case rebuilt.pvd --model cylinder.model.nc
 echo "Open $folder/rebuilt.pvd in ParaView." >&2
