@@ -32,7 +32,9 @@ class Spread:
     @cached_property
     def _precision(self) -> np.ndarray:
         variances = np.square(self.root).sum(1) + UNEXPLAINED
-        return (np.eye(len(self.mean)) - (self.root.T / variances) @ self.root) / UNEXPLAINED
+        precision = (self.root.T / (-UNEXPLAINED * variances)) @ self.root  # by Woodbury's identity
+        precision[np.diag_indices_from(precision)] += 1 / UNEXPLAINED
+        return precision
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,10 @@ ROUNDING = 1e-7  # a singular value below this share of the first is zero in sin
 class Branch:
     """Two dense layers that enlarge the singular vectors of one side."""
 
-    hidden_weights: Array  # (input, neuron)
-    hidden_bias: Array
-    output_weights: Array  # (neuron, variable, mode, position)
-    output_bias: Array  # (variable, mode, position)
+    hidden_weights: np.ndarray  # (input, neuron)
+    hidden_bias: np.ndarray
+    output_weights: np.ndarray  # (neuron, variable, mode, position)
+    output_bias: np.ndarray  # (variable, mode, position)
 
     def encode(self, inputs: Array, activation: str) -> Array:
         summed = inputs @ self.hidden_weights + self.hidden_bias
