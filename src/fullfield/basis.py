@@ -58,6 +58,8 @@ class Basis:
         return int(self.rows.shape[0]) - 3
 
     def at(self, points: slice | np.ndarray) -> "Patch":
+        if isinstance(points, np.ndarray) and isinstance(self.rows, np.ndarray):
+            return Patch(self.rows.take(points, 2))  # contiguous, unlike indexing
         return Patch(self.rows[:, :, points])
 
     def at_corners(self, variable: np.ndarray, points: np.ndarray) -> np.ndarray:

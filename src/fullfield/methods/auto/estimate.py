@@ -13,7 +13,7 @@ from fullfield.methods.auto.local import Local, Sites, View
 from fullfield.methods.auto.periodic import Periodic
 from fullfield.methods.protocol import Points, Record
 
-TILE_VALUES = 2**19  # channels × sites in one tile of the local expert, to stay in cache
+TILE_VALUES = 2**18  # channels × sites in one tile of the local expert, to stay in cache
 KEPT_BYTES = 2**29  # of tiles, so that a stream need not build them for every row
 
 
@@ -70,27 +70,32 @@ class Region:
         return self.kept[id(rotation)]
 
     def tiles(self) -> Iterator[tuple[slice, View]]:
-        local, rows = self.decoder.local, self.patch.rows
+        decoder, local, rows = self.decoder, self.decoder.local, self.patch.rows
         assert local
-        positions = self.decoder.layout.positions(self.points)
-        length = max(TILE_VALUES // (len(local.channels) * rows.shape[1]), 256)
-        for start in range(0, len(positions), length):
+        layout, gains = decoder.layout, decoder.gains[:, None].astype(rows.dtype)
+        length = max(TILE_VALUES // (len(local.channels) * len(gains)), 256)
+        for start in range(0, rows.shape[2], length):
             tile = slice(start, start + length)
-            view = self.kept.get(start) or View(
-                local,
-                Sites.on_points(
-                    rows[:, :, tile] * self.decoder.gains[:, None].astype(rows.dtype), positions[tile]
-                ),
-            )
+            if not (view := self.kept.get(start)):
+                shifted = layout.beside(self._indices[tile], local.kernel.shift)
+                beside = decoder.basis.at(shifted.ravel()).modes * gains
+                beside = beside.reshape(*beside.shape[:2], *shifted.shape)
+                positions = layout.positions(self._indices[tile])
+                view = local.view(Sites.on_points(rows[:, :, tile] * gains, beside, positions))
             if 12 * len(local.channels) * rows[0].size <= KEPT_BYTES:
                 self.kept[start] = view
             yield tile, view
 
     @cached_property
+    def _indices(self) -> np.ndarray:
+        points = self.points
+        return np.arange(*points.indices(self.decoder.layout.size)) if isinstance(points, slice) else points
+
+    @cached_property
     def _lines(self) -> tuple[np.ndarray, np.ndarray | None]:
         """The whole lines through the points, and where the points are in them unless they are all of them."""
         assert self.decoder.periodic
-        axis, points = self.decoder.periodic.axis, np.arange(self.decoder.layout.size)[self.points]
+        axis, points = self.decoder.periodic.axis, self._indices
         first, place = axis.split(points)
         starts, line = np.unique(first, return_inverse=True)
         lines = axis.lines(starts)

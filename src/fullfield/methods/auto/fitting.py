@@ -1,6 +1,6 @@
 """From a surveyed field and its readings to a fitted `Auto`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fullfield.methods.auto.estimate import Decoder
 from fullfield.methods.auto.method import Auto
 from fullfield.methods.auto.periodic import Axis, Lines
 from fullfield.methods.auto.study import Study
-from fullfield.methods.auto.training import RUN_GAP, Training
+from fullfield.methods.auto.training import RUN_GAP, Beside, Training
 from fullfield.methods.auto.window import readings_at
 from fullfield.methods.protocol import Record
 from fullfield.sensors import Channels
@@ -28,6 +28,7 @@ class Plan:
     sample: np.ndarray
     axis: Axis | None
     wanted: np.ndarray
+    shift: int = 0  # to the neighbours whose values were asked for too
 
     @classmethod
     def of(cls, field: Field, corners: np.ndarray, periodic: str | None = None, seed: int = 0) -> "Plan":
@@ -37,6 +38,7 @@ class Plan:
                 f"{field.source} has {len(field)} snapshot(s), and the default method needs at least 3. "
                 "Give more times or operating conditions, or use --method svdnet for one steady field."
             )
+        layout = field.layout
         sample, axis = fair_sample(field, seed), _axis(field, periodic) if periodic else None
         if (
             axis
@@ -45,7 +47,11 @@ class Plan:
             note(f"Too many sensors to treat {periodic} as uniform; it still wraps.")
             axis = None
         if axis is None:
-            return cls(sample, None, np.union1d(sample, corners))
+            # Averaging over a sixth of the sensors' spacing pays only where snapshots are few.
+            spacing = (layout.size / max(len(np.unique(corners[:, 0])), 1)) ** (1 / len(layout.shape))
+            shift = max(round(spacing / 6), 1) if layout.is_grid and len(field) <= 500 else 0
+            points = np.union1d(sample, corners).astype(int)
+            return cls(sample, None, np.union1d(points, layout.beside(points, shift)), shift)
         lines = max(len(sample) // axis.count, min(SAMPLE_LINES, 4 * len(sample) // axis.count), 4)
         starts = np.sort(axis.split(np.random.default_rng(seed).permutation(sample)[:lines])[0])
         sample = axis.lines(starts).ravel()
@@ -138,6 +144,14 @@ def prepare(
         np.ascontiguousarray(sample[:, :, kept]), layout.positions(plan.sample)[kept], clean, readings, record, noise**2,
         channels.variable, channels.positions, np.array([layout.periods.get(axis, 0.0) for axis in layout.axes]),
     )  # fmt: skip
+    if plan.shift and channels.placed.any():
+        near_sample, near_channels = (
+            layout.beside(points, plan.shift) for points in (plan.sample[kept], channels.probe.points[:, 0])
+        )
+        near_channels[:, ~channels.placed] = plan.sample[0]
+        near = survey.at(near_sample) * gains[:, None, None], survey.corners(channels.variable, near_channels.T).swapaxes(1, 2) * gains[channels.variable]
+        swings = (centred(v.reshape(len(v), -1), np.float32)[0].reshape(v.shape) for v in near)
+        data = replace(data, beside=Beside(plan.shift, *swings))
     lines = None
     if plan.axis and channels.placed.any():
         start, place = plan.axis.split(channels.probe.points[channels.placed, 0])

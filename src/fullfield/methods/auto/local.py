@@ -1,7 +1,8 @@
 """The local expert: kriging with a covariance that reaches outside the span of the snapshots.
 
 That covariance is the leading modes as they are, plus the rest of the sample covariance tapered with
-distance, plus a stationary Matérn kernel for each variable.
+distance, plus a stationary Matérn kernel for each variable. On a grid, the tapered part may be
+averaged over small shifts, which lowers its sampling error.
 """
 
 from dataclasses import dataclass, replace
@@ -12,8 +13,8 @@ import numpy as np
 from fullfield import gaussian
 from fullfield.methods.auto.training import Fold, Training, descend
 
-SEARCH_CHANNELS = 600
-SEARCH_POINTS = 600
+SEARCH_CHANNELS = 300
+SEARCH_PAIRS = 200_000  # channels × sample values in one trial
 
 
 @dataclass(frozen=True)
@@ -21,79 +22,86 @@ class Sites:
     """Values of a field, each with its position, its variable and the scaled basis there."""
 
     rows: np.ndarray  # as in a `Patch`, with variables and points on one axis
+    beside: np.ndarray  # (shift, mode, site): the modes at shifted positions, if the kernel uses them
     positions: np.ndarray
     variable: np.ndarray
 
     @classmethod
-    def on_points(cls, rows: np.ndarray, positions: np.ndarray) -> "Sites":
+    def on_points(cls, rows: np.ndarray, beside: np.ndarray, positions: np.ndarray) -> "Sites":
+        """From (row, variable, point) and (mode, variable, shift, point) arrays."""
         _, variables, points = rows.shape
         return cls(
             rows.reshape(len(rows), -1),
+            np.moveaxis(beside, 2, 0).reshape(beside.shape[2], len(beside), variables * points),
             np.tile(positions, (variables, 1)),
             np.repeat(np.arange(variables), points),
         )
 
     def take(self, index: np.ndarray) -> "Sites":
-        return Sites(self.rows[:, index], self.positions[index], self.variable[index])
+        return Sites(self.rows[:, index], self.beside[:, :, index], self.positions[index], self.variable[index])
+
+
+@dataclass(frozen=True)
+class Factors:
+    """What a kernel makes of some sites."""
+
+    whole: np.ndarray  # (mode, site): the part that counts at any distance
+    rest: np.ndarray  # the part that is tapered
+    amplitude: np.ndarray  # (variable, site): of the stationary part
+    scaled: np.ndarray  # (axis, site): positions in taper lengths
+    variance: np.ndarray  # with the part that no sensor can see: what the modes leave out, and a nugget
+    sharpness: float  # the taper's length over the stationary kernel's
+
+    def covariance(self, other: "Factors") -> np.ndarray:
+        """In place and in single precision, as this is most of the expert's cost."""
+        square = np.zeros((len(self.variance), len(other.variance)), np.float32)
+        work = np.empty_like(square)
+        for a, b in zip(self.scaled, other.scaled, strict=True):
+            square += np.square(np.subtract(a[:, None], b, out=work), out=work)
+        distance = np.sqrt(square)
+        distance *= np.float32(-self.sharpness)
+        square *= np.float32(-0.5)
+        # The limits keep denormal numbers, which are slow, out of the products.
+        covariance = np.exp(np.maximum(square, -25, out=square), out=square)
+        covariance *= np.matmul(self.rest.T, other.rest, out=work)
+        covariance += np.matmul(self.whole.T, other.whole, out=work)
+        np.exp(np.maximum(distance, -25, out=distance), out=work)
+        work *= np.subtract(1, distance, out=distance)
+        work *= np.dot(self.amplitude.T, other.amplitude, out=distance)
+        covariance += work
+        return covariance
+
+    def among(self, noise: np.ndarray) -> np.ndarray:
+        covariance = self.covariance(self).astype(float)
+        np.fill_diagonal(covariance, self.variance + noise + 1e-6)
+        return covariance
 
 
 @dataclass(frozen=True)
 class Kernel:
-    settings: np.ndarray  # logarithms of the five numbers below, then of each axis's taper length
+    settings: np.ndarray  # logarithms of the five numbers in `factors`, then of each axis's taper length
     periods: np.ndarray
     origin: np.ndarray
+    variables: int
+    shift: int = 0  # in grid points; 0 for no averaging
 
-    def _unpack(self) -> tuple[float, float, float, float, float]:
+    def factors(self, sites: Sites, shares: np.ndarray) -> Factors:
         leading, stationary, length, nugget, power = np.exp(self.settings[:5]).tolist()
-        return leading, stationary, length, max(nugget, 1e-5), min(power, 1)
-
-    def _factors(self, sites: Sites, shares: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The global modes, the tapered ones, the stationary amplitude and the scaled positions."""
-        leading, stationary, _, _, power = self._unpack()
-        whole = (shares / (shares + leading))[:, None].astype(np.float32)
-        modes = sites.rows[:-3].astype(np.float32)
-        rest = modes * np.sqrt(1 - whole)
-        typical = float(1 - shares @ whole[:, 0]) + 1e-6
+        share = (shares / (shares + leading))[:, None].astype(np.float32)
+        modes = sites.rows[:-3].astype(np.float32, copy=False)
+        whole, around = modes * np.sqrt(share), np.concatenate([modes[None], sites.beside], dtype=np.float32)
+        around *= np.sqrt((1 - share) / len(around))
+        rest = around.reshape(len(around) * len(modes), -1)
+        typical = float(1 - shares @ share[:, 0]) + 1e-6
         variance = np.einsum("kp,kp->p", rest, rest) + np.square(sites.rows[-1])
-        amplitude = np.sqrt(stationary * typical * (variance / typical) ** power).astype(np.float32)
+        steady = stationary * typical * (variance / typical) ** min(power, 1)
+        amplitude = np.sqrt(steady) * (sites.variable == np.arange(self.variables)[:, None])
+        variance = (variance + steady + np.einsum("kp,kp->p", whole, whole)) * (1 + max(nugget, 1e-5))
         offsets, wraps = sites.positions - self.origin, self.periods > 0
-        radius = self.periods[wraps] / (2 * np.pi)
-        circles = [radius * f(offsets[:, wraps] / radius) for f in (np.cos, np.sin)]
-        lengths = np.exp(self.settings[5:])
-        scaled = np.hstack([(offsets / lengths)[:, ~wraps], *(circle / lengths[wraps] for circle in circles)])
-        return modes * np.sqrt(whole), rest, amplitude, scaled.astype(np.float32)
-
-    def between(self, one: Sites, other: Sites, shares: np.ndarray) -> np.ndarray:
-        (global_a, rest_a, size_a, at_a), (global_b, rest_b, size_b, at_b) = (
-            self._factors(sites, shares) for sites in (one, other)
-        )
-        square = np.zeros((len(at_a), len(at_b)), np.float32)
-        for a, b in zip(at_a.T, at_b.T.copy(), strict=True):
-            difference = a[:, None] - b
-            square += np.square(difference, out=difference)
-        distance = np.sqrt(square)
-        distance *= np.float32(-1 / self._unpack()[2])
-        np.maximum(distance, -30, out=distance)  # denormal numbers are slow
-        square *= np.float32(-0.5)
-        covariance = np.exp(np.maximum(square, -30, out=square), out=square)
-        covariance *= rest_a.T @ rest_b
-        covariance += global_a.T @ global_b
-        kinds = np.arange(max(one.variable.max(initial=0), other.variable.max(initial=0)) + 1)[:, None]
-        matern = np.exp(distance)
-        matern *= np.subtract(1, distance, out=distance)
-        matern *= (size_a * (one.variable == kinds)).T @ (size_b * (other.variable == kinds))
-        covariance += matern
-        return covariance
-
-    def variance(self, sites: Sites, shares: np.ndarray) -> np.ndarray:
-        """With the part that no sensor can see: what the modes leave out, and the nugget."""
-        size = self._factors(sites, shares)[2]
-        return (np.square(sites.rows[-2]) + np.square(size)) * (1 + self._unpack()[3])
-
-    def among(self, sites: Sites, shares: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        covariance = self.between(sites, sites, shares).astype(float)
-        np.fill_diagonal(covariance, self.variance(sites, shares) + noise + 1e-6)
-        return covariance
+        radius, lengths = self.periods[wraps] / (2 * np.pi), np.exp(self.settings[5:])
+        circles = [radius * f(offsets[:, wraps] / radius) / lengths[wraps] for f in (np.cos, np.sin)]
+        scaled = np.hstack([(offsets / lengths)[:, ~wraps], *circles]).T.astype(np.float32, order="C")
+        return Factors(whole, rest, amplitude.astype(np.float32), scaled, variance, 1 / length)
 
 
 @dataclass(frozen=True)
@@ -107,9 +115,13 @@ class Local:
     @classmethod
     def learn(cls, fold: Fold, kernel: Kernel) -> "Local":
         channels = np.flatnonzero(fold.data.variable >= 0)
-        sensors = _sensor_sites(fold).take(channels)
-        covariance = kernel.among(sensors, fold.shares, fold.data.noise[channels])
+        sensors = sensor_sites(fold, kernel).take(channels)
+        covariance = kernel.factors(sensors, fold.shares).among(fold.data.noise[channels])
         return cls(kernel, fold.shares, channels, sensors, gaussian.inverse(covariance))
+
+    @cached_property
+    def factors(self) -> Factors:
+        return self.kernel.factors(self.sensors, self.shares)
 
     def completed(self, readings: np.ndarray) -> np.ndarray:
         """The fluctuations of this expert's channels, with missing ones filled from the rest."""
@@ -119,23 +131,23 @@ class Local:
         """Each channel less its prediction from the others."""
         return completed @ self.precision / self.precision.diagonal()
 
+    def view(self, sites: Sites) -> "View":
+        factors = self.kernel.factors(sites, self.shares)
+        return View(self, self.factors.covariance(factors), factors.variance)
+
 
 @dataclass(frozen=True)
 class View:
     """The local expert on some sites."""
 
     local: Local
-    sites: Sites
-
-    @cached_property
-    def cross(self) -> np.ndarray:
-        return self.local.kernel.between(self.local.sensors, self.sites, self.local.shares)
+    cross: np.ndarray  # (channel, site)
+    prior: np.ndarray
 
     @cached_property
     def _gain(self) -> tuple[np.ndarray, np.ndarray]:
         gain = self.local.precision @ self.cross
-        prior = self.local.kernel.variance(self.sites, self.local.shares)
-        return gain, (prior - np.einsum("cp,cp->p", gain, self.cross)).clip(1e-5 * prior)
+        return gain, (self.prior - np.einsum("cp,cp->p", gain, self.cross)).clip(1e-5 * self.prior)
 
     def fluctuation(self, completed: np.ndarray) -> np.ndarray:
         return (completed @ self.local.precision).astype(np.float32) @ self.cross
@@ -151,12 +163,14 @@ class View:
         return variance
 
 
-def _sensor_sites(fold: Fold) -> Sites:
-    return Sites(fold.sensors, fold.data.positions, fold.data.variable)
+def sensor_sites(fold: Fold, kernel: Kernel) -> Sites:
+    shifts = fold.data.beside.channels if kernel.shift and fold.data.beside else fold.data.clean[:, None][:, :0]
+    return Sites(fold.sensors, fold.modes_of(shifts).swapaxes(0, 1), fold.data.positions, fold.data.variable)
 
 
-def sample_sites(fold: Fold) -> Sites:
-    return Sites.on_points(fold.sample, fold.data.sample_positions)
+def sample_sites(fold: Fold, kernel: Kernel) -> Sites:
+    shifts = fold.data.beside.sample if kernel.shift and fold.data.beside else fold.data.sample[:, :, None][:, :, :0]
+    return Sites.on_points(fold.sample, fold.modes_of(shifts), fold.data.sample_positions)
 
 
 def first_kernel(data: Training) -> Kernel:
@@ -168,38 +182,50 @@ def first_kernel(data: Training) -> Kernel:
     points = data.sample_positions[:: -(-len(data.sample_positions) // 200)] / stretch
     spacing = 2.5 * np.sqrt(np.square(points[:, None] - sensors).sum(-1).min(1)).mean() if len(sensors) else 1
     lengths = 2 * max(spacing, 0.01 * stretch.max()) * stretch
-    return Kernel(np.log([0.03, 0.3, 0.5, 0.005, 0.3, *lengths]), data.periods, data.sample_positions.mean(0))
+    settings = np.log([0.03, 0.2, 0.3, 0.005, 0.2, *lengths])
+    return Kernel(settings, data.periods, data.sample_positions.mean(0), data.sample.shape[1])
 
 
 def tuned_kernel(data: Training, kernel: Kernel) -> Kernel:
-    """Minimise the held-out error; with many channels, on the middle of the domain only."""
-    lengths, channels = np.exp(kernel.settings[5:]), np.flatnonzero(data.variable >= 0)
-    sites = sample_sites(data.folds[0])
-    points = np.arange(len(sites.variable))
-    if len(channels) > SEARCH_CHANNELS:
-        middle = np.median(data.positions[channels], 0)
-        ours, theirs = (
-            np.square((p - middle) / lengths).sum(1) for p in (data.positions[channels], sites.positions)
-        )
-        channels = channels[np.argsort(ours)[:SEARCH_CHANNELS]]
-        points = np.argsort(theirs)[: max((theirs < 0.8 * np.sort(ours)[SEARCH_CHANNELS]).sum(), 50)]
-    points = points[:: max(len(points) * len(channels) // (SEARCH_POINTS * SEARCH_CHANNELS), 1)]
-    problems = []
-    for fold in data.folds[: 2 if len(channels) > 200 else None]:
-        rows = fold.scored[:: -(-len(fold.scored) // 60)]
-        sensors, targets = _sensor_sites(fold).take(channels), sample_sites(fold).take(points)
-        readings = data.readings[np.ix_(rows, channels)]
-        given = np.where(np.isnan(readings), data.clean[np.ix_(rows, channels)], readings) - sensors.rows[-3]
-        wanted = data.sample[rows].reshape(len(rows), -1)[:, points] - targets.rows[-3]
-        problems.append((fold.shares, sensors, targets, given, wanted))
+    """Minimise the held-out error. With many channels, each fold looks at its own part of the domain."""
+    parts = [_part(data, kernel, index) for index in range(len(data.folds))]
 
-    def cost(settings: np.ndarray) -> float:
+    def problems(kernel: Kernel) -> list[tuple[Fold, Sites, Sites, np.ndarray, np.ndarray, np.ndarray]]:
+        result = []
+        for fold, (channels, points) in zip(data.folds, parts, strict=True):
+            rows = fold.scored[:: -(-len(fold.scored) // 60)]
+            sensors, targets = sensor_sites(fold, kernel).take(channels), sample_sites(fold, kernel).take(points)
+            readings = np.where(np.isnan(data.readings[rows]), data.clean[rows], data.readings[rows])
+            wanted = data.sample[rows].reshape(len(rows), -1)[:, points] - targets.rows[-3]
+            result.append((fold, sensors, targets, data.noise[channels], readings[:, channels] - sensors.rows[-3], wanted))
+        return result
+
+    def cost(settings: np.ndarray, trials: list = problems(kernel)) -> float:  # noqa: B008
         trial, total = replace(kernel, settings=settings), 0.0
-        for shares, sensors, targets, given, wanted in problems:
-            pulls = np.linalg.solve(trial.among(sensors, shares, data.noise[channels]), given.T).T
-            total += np.square(
-                pulls.astype(np.float32) @ trial.between(sensors, targets, shares) - wanted
-            ).sum()
+        for fold, sensors, targets, noise, given, wanted in trials:
+            seen, unseen = trial.factors(sensors, fold.shares), trial.factors(targets, fold.shares)
+            pulls = np.linalg.solve(seen.among(noise), given.T).T.astype(np.float32)
+            total += np.square(pulls @ seen.covariance(unseen) - wanted).sum()
         return total
 
-    return replace(kernel, settings=descend(cost, kernel.settings.tolist(), (0.9, 0.45)))
+    kernel = replace(kernel, settings=descend(cost, kernel.settings.tolist(), (0.9, 0.45)))
+    if not data.beside:
+        return kernel
+    # Averaging does part of the stationary kernel's work.
+    averaged = replace(kernel, settings=kernel.settings - 0.7 * np.eye(len(kernel.settings))[1], shift=data.beside.shift)
+    return averaged if cost(averaged.settings, problems(averaged)) < 0.99 * cost(kernel.settings) else kernel
+
+
+def _part(data: Training, kernel: Kernel, index: int) -> tuple[np.ndarray, np.ndarray]:
+    """The channels, and the sample values, that one fold's trials use."""
+    channels = np.flatnonzero(data.variable >= 0)
+    positions = np.tile(data.sample_positions, (data.sample.shape[1], 1))
+    points = np.arange(len(positions))
+    if len(channels) > SEARCH_CHANNELS:
+        lengths, (across, along) = np.exp(kernel.settings[5:]), divmod(index, 2)
+        levels = np.where(np.arange(len(lengths)) % 2, across % 2, along) * 0.5 + 0.25
+        middle = np.quantile(data.positions[channels], levels, axis=0).diagonal()
+        ours, theirs = (abs((p - middle) / lengths).max(1) for p in (data.positions[channels], positions))
+        channels = channels[np.argsort(ours, kind="stable")[:SEARCH_CHANNELS]]
+        points = np.sort(np.argsort(theirs)[: max((theirs < 0.9 * np.sort(ours)[SEARCH_CHANNELS]).sum(), 50)])
+    return channels, points[:: -(-len(points) * len(channels) // SEARCH_PAIRS)]

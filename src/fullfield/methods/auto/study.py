@@ -171,7 +171,7 @@ class Study:
     # The local expert.
 
     def _view(self, fold: Fold, kernel: Kernel) -> View:
-        return View(Local.learn(fold, kernel), sample_sites(fold))
+        return Local.learn(fold, kernel).view(sample_sites(fold, kernel))
 
     def _local_estimate(self, fold: Fold, view: View) -> np.ndarray:
         swing = view.fluctuation(view.local.completed(self.data.readings[fold.scored]))

@@ -13,6 +13,15 @@ RUN_GAP = 100_000  # steps put between runs, so that nothing links them
 
 
 @dataclass(frozen=True)
+class Beside:
+    """The field `shift` grid points away from the sample and the channels, each way along each axis."""
+
+    shift: int
+    sample: np.ndarray  # (time, variable, direction, point)
+    channels: np.ndarray  # (time, direction, channel)
+
+
+@dataclass(frozen=True)
 class Training:
     """Values are fluctuations in units of their variable's RMS. Runs lie far apart on one time line."""
 
@@ -31,6 +40,7 @@ class Training:
     variable: np.ndarray  # of each channel; -1 if it is no part of the field
     positions: np.ndarray  # of each channel
     periods: np.ndarray  # of each axis; 0 if it does not wrap
+    beside: Beside | None = None
 
     @cached_property
     def whole(self) -> "Fold":
@@ -91,6 +101,12 @@ class Fold:
         """The basis at the sample points, in the rows of a `Patch`."""
         values = self.data.sample
         return self._basis(values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+    def modes_of(self, values: np.ndarray) -> np.ndarray:
+        """The modes of any quantities given along a first axis of time."""
+        weights = np.zeros(self.coefficients.shape, values.dtype)
+        weights[self.train] = self.coefficients[self.train] / len(self.train)
+        return np.tensordot(weights.T, values, 1)
 
     def _basis(self, values: np.ndarray) -> np.ndarray:
         swing, coefficients = values[self.train], self.coefficients[self.train].astype(values.dtype)
