@@ -7,37 +7,50 @@ if TYPE_CHECKING:
     from fullfield.api.data import open, sample, write
     from fullfield.api.describing import info
     from fullfield.api.fitting import fit
+    from fullfield.api.placing import place
     from fullfield.api.scoring import Score, score
     from fullfield.messages import FullfieldError
     from fullfield.model import Model, load
+    from fullfield.placement import Placement
+    from fullfield.report import animate, plot, write_report
     from fullfield.sensors import Sensors
 
 # Imported on first use, so that the command starts at once.
 _HOMES = {
     "FullfieldError": "messages",
     "Model": "model",
+    "Placement": "placement",
     "Score": "api.scoring",
     "Sensors": "sensors",
+    "animate": "report",
     "fit": "api.fitting",
     "info": "api.describing",
     "load": "model",
     "open": "api.data",
+    "place": "api.placing",
+    "plot": "report",
     "sample": "api.data",
     "score": "api.scoring",
     "write": "api.data",
+    "write_report": "report",
 }
 __all__ = [
     "FullfieldError",
     "Model",
+    "Placement",
     "Score",
     "Sensors",
+    "animate",
     "fit",
     "info",
     "load",
     "open",
+    "place",
+    "plot",
     "sample",
     "score",
     "write",
+    "write_report",
 ]
 
 

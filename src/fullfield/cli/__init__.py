@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from fullfield.cli import reconstructing, training, using
+from fullfield.cli import placing, reconstructing, seeing, training, using
 from fullfield.messages import FullfieldError, log
 
 app = typer.Typer(
@@ -25,7 +25,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (using.info, training.sample, training.fit, reconstructing.reconstruct, using.score):
+app.command()(seeing.demo)
+for command in (
+    using.info,
+    placing.place,
+    training.sample,
+    training.fit,
+    reconstructing.reconstruct,
+    using.score,
+    seeing.plot,
+):
     app.command(no_args_is_help=True)(command)
 
 

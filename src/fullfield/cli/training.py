@@ -1,7 +1,7 @@
 """Commands that take training data."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument
 
@@ -103,10 +103,14 @@ def fit(
     from fullfield.io import store
 
     store.check_model_path(output, inputs := o.paths(*data, sensors, *(readings or [])))
+    if report:
+        from fullfield.report import check_report
+
+        check_report(report, inputs, output)
     runs = [o.opened(path, arguments) for path in data]
-    model = ff.fit(
-        runs,
-        o.chosen_sensors(runs[0], sensors, every),
+    options: dict[str, Any] = dict(
+        data=runs,
+        sensors=o.chosen_sensors(runs[0], sensors, every),
         readings=readings or None,
         noise=noise,
         method=method,
@@ -120,6 +124,9 @@ def fit(
         seed=seed,
         **{name: arguments[name] for name in NETWORK if arguments[name] is not None},
     )
+    model = ff.fit(**options)
     if not store.is_store(output):
         store.save(model, output, inputs)
     o.show(model, json)
+    if report:
+        ff.write_report(model, report, inputs=inputs, **options)

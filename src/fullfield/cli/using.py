@@ -53,7 +53,14 @@ def score(
     \b
     fullfield score wake.nc field.nc --model model.nc --during 16:
     """
+    inputs = o.paths(truth, field, model)
+    if report:
+        from fullfield.report import check_report
+
+        check_report(report, inputs)
     result = ff.score(
         o.opened(truth, locals()), ff.open(field, crop=crop), model=model, during=during, scheduler=scheduler
     )
     o.show(result, json)
+    if report:
+        ff.write_report(result, report, inputs=inputs, model=model)

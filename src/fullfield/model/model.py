@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from html import escape
 from os import PathLike
 from typing import Any
 
@@ -30,7 +31,7 @@ from fullfield.model.readings import (
     table_of,
 )
 from fullfield.model.sites import At, Sites
-from fullfield.model.validation import Validation
+from fullfield.model.validation import HEADINGS, Validation
 from fullfield.sensors import Channels, Probe
 from fullfield.threads import small_matrices
 
@@ -87,7 +88,7 @@ class Model:
             with small_matrices(len(self.sensors)):
                 record = Record(np.r_[even, even[-1] + self._steps_ahead(ahead)], values)
                 estimate = self.method.infer(record, causal, self._trusted(trust))
-        self._report(estimate)
+        self._report(estimate.set_aside[rows], estimate.unfamiliar[rows])
         time = clock.coordinate(stamps[rows], is_dated(table.index))
         field = sites.dataset(
             lambda r, points: sites.values(estimate, std, rows[r], points), std, time, self.basis
@@ -137,8 +138,8 @@ class Model:
             trusted |= (names == match) | (owners == match) | (match is None)
         return trusted
 
-    def _report(self, estimate: Estimate) -> None:
-        total, counts = len(estimate.unfamiliar), estimate.set_aside.sum(0)
+    def _report(self, set_aside: np.ndarray, unfamiliar: np.ndarray) -> None:
+        total, counts = len(unfamiliar), set_aside.sum(0)
         if counts.any():
             faulty = (
                 f"{name} ({n} of {total} rows)"
@@ -146,9 +147,9 @@ class Model:
                 if n
             )
             note(f"Set aside as faulty: {listing(faulty, 12)}. --trust keeps a channel.")
-        if estimate.unfamiliar.any():
+        if unfamiliar.any():
             note(
-                f"Conditions are unlike the training data at {estimate.unfamiliar.sum()} of {total} times; "
+                f"Conditions are unlike the training data at {unfamiliar.sum()} of {total} times; "
                 "the estimate leans towards interpolation there, with wider error bars."
             )
 
@@ -162,6 +163,14 @@ class Model:
             "step": self.step,
             "modes": self.basis.rank,
         } | self.validation.to_dict()
+
+    def _repr_html_(self) -> str:
+        checked = self.validation
+        table = checked.table().rename(columns=HEADINGS)
+        for name in checked.estimators[1:]:
+            table[f"{name} %"] = checked.table(name)["relative"]
+        heading, errors = repr(self).splitlines()[0], table.to_html(float_format="{:.3g}".format, na_rep="-")
+        return f"<p>{escape(heading)}</p><p><b>{escape(checked.verdict)}</b></p>{errors}"
 
     def __repr__(self) -> str:
         layout = self.layout

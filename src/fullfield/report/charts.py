@@ -1,0 +1,109 @@
+"""The line charts of a Model, a Score or a Placement."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+
+from fullfield.api.scoring import Score
+from fullfield.field import Layout
+from fullfield.methods.svdnet import SvdNet
+from fullfield.model import Model
+from fullfield.model.validation import SIGMAS
+from fullfield.report.panels import Figure, plain, styled, with_units
+
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]  # Okabe and Ito's
+ERROR = "error, % of the fluctuations"
+
+
+def charts_of(result: Any) -> dict[str, Callable[[], Figure]]:
+    """Those that `result` has the figures for, by name, each still to be drawn."""
+    charts: dict[str, Callable[[], Figure]] = {}
+    if isinstance(result, Model):
+        checked = result.validation
+        if np.isfinite(checked.history).any():
+            charts["history"] = partial(_history, result.layout, checked.times, checked.history)
+        if checked.coverage.any():
+            charts["calibration"] = partial(_calibration, ["all variables"], checked.coverage[None])
+        if (checked.spectrum > 0).any():
+            charts["spectrum"] = partial(_spectrum, checked.spectrum)
+        if isinstance(result.method, SvdNet):
+            charts["training"] = partial(_training, result.method)
+    elif isinstance(result, Score):
+        layout = result.truth.layout
+        if np.isfinite(result.history).any():
+            charts["history"] = partial(_history, layout, result.truth.times, result.history)
+        if result.inside is not None:
+            charts["calibration"] = partial(_calibration, layout.variables, result.inside[:, : len(SIGMAS)])
+    elif np.isfinite(result.curve["error"]).any():
+        charts["curve"] = partial(_curve, result.curve["error"])
+    return charts
+
+
+def _chart(
+    across: str, up: str, x: Any, lines: dict[str, np.ndarray], log: bool = True
+) -> tuple[Figure, Axes]:
+    """A logarithmic scale is used only where the values span more than a decade."""
+    canvas = Figure((5, 3), layout="constrained", facecolor="white")
+    axes = styled(canvas.add_subplot(), across, up)
+    axes.set_prop_cycle(color=COLOURS)
+    lines = {name: y for name, y in lines.items() if np.isfinite(y).any()}
+    drawn = [axes.plot(x, y, marker="o" if len(x) <= 40 else "", ms=3, lw=1.4)[0] for y in lines.values()]
+    values = np.concatenate([*lines.values(), []])
+    if log and (values > 0).any() and np.nanmax(values) > 10 * values[values > 0].min():
+        axes.set_yscale("log", nonpositive="mask")
+        decades = np.ptp(np.log10(values[values > 0]))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,), numticks=8))
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.set_ylim(0, 1.08 * np.nanmax(values, initial=0) or 1)
+    axes.yaxis.set_major_formatter("{x:g}")
+    if np.asarray(x).dtype.kind == "i":
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.grid(color="#e6e8eb", linewidth=0.6)
+    axes.spines[["top", "right"]].set_visible(False)
+    if any(lines):
+        canvas.legend(
+            drawn, map(plain, lines), loc="outside upper center", ncols=4, frameon=False, fontsize=9
+        )
+    return canvas, axes
+
+
+def _history(layout: Layout, times: np.ndarray, errors: np.ndarray) -> Figure:
+    clock, lines = layout.clock, dict(zip(layout.variables, errors.T, strict=True))
+    labels = clock.coordinate(times).values
+    if (np.diff(times) <= 0).any():
+        return _chart("snapshot, run after run", ERROR, np.arange(len(times)), lines)[0]
+    if labels.dtype.kind != "M":
+        return _chart(clock.units if clock.dated else with_units("time", clock.attrs), ERROR, times, lines)[0]
+    canvas, axes = _chart("date", ERROR, labels, lines)
+    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    return canvas
+
+
+def _calibration(names: Iterable[str], inside: np.ndarray) -> Figure:
+    from scipy.special import erf
+
+    lines, ideal = dict(zip(names, 100 * inside, strict=True)), 100 * erf(SIGMAS / 2**0.5)
+    canvas, axes = _chart("band, in error bars (σ)", "errors inside the band, %", SIGMAS, lines, log=False)
+    axes.plot(SIGMAS, ideal, "--", color="#6e7781", lw=1, zorder=1)
+    axes.set_ylim(0, 104)
+    return canvas
+
+
+def _spectrum(shares: np.ndarray) -> Figure:
+    shown = 100 * shares[shares > 1e-14]
+    return _chart("POD mode", "share of the energy, %", np.arange(1, len(shown) + 1), {"": shown})[0]
+
+
+def _training(net: SvdNet) -> Figure:
+    lines = {"training": net.training_loss, "validation": net.validation_loss}
+    return _chart("epoch", "loss", np.arange(1, len(net.training_loss) + 1), lines)[0]
+
+
+def _curve(error: Any) -> Figure:
+    return _chart("number of sensors", ERROR, error.index.to_numpy(), {"": error.to_numpy()})[0]

@@ -1,0 +1,243 @@
+"""One self-contained HTML page about a Model, a Score or a Placement."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import fullfield
+from fullfield.api.data import Data, SensorSource
+from fullfield.api.scoring import Score
+from fullfield.io.output import whole
+from fullfield.messages import FullfieldError, listing, note
+from fullfield.metrics import error_table
+from fullfield.model import Model, load
+from fullfield.model.validation import HEADINGS, NO_SKILL
+from fullfield.report.charts import charts_of
+from fullfield.report.heldout import held_out
+from fullfield.report.panels import Figure, Panel, Scale, compared, draw, moment, with_units
+from fullfield.report.plotting import File, check_picture, sensor_map, sensor_positions
+from fullfield.report.view import View
+
+MOST_VARIABLES = 6
+CAPTIONS = {
+    "history": ("Error in time", "The error of each snapshot that the verdict rests on."),
+    "calibration": ("Error bars", "Above the dashed Gaussian curve they are cautious; below it, too narrow."),
+    "spectrum": ("POD spectrum", "The faster it falls, the fewer sensors the flow needs."),
+    "training": ("Training", "The weights of the epoch with the lowest validation loss are kept."),
+    "curve": (
+        "Error against the number of sensors",
+        "Cross-validated, with the layout chosen inside each fold.",
+    ),
+}
+MEASURE = "Relative errors are in per cent of the fluctuations about {}, so the mean field alone scores 100."
+
+
+def check_report(path: File, inputs: Iterable[File] = (), output: File | None = None) -> None:
+    """Refuse now what `write_report` would refuse after long work; `output` is the command's other file."""
+    check_picture(path, inputs, (".html", ".htm"))
+    if output and Path(output).resolve() in (Path(path).resolve(), *Path(path).resolve().parents):
+        raise FullfieldError(f"The report {path} would overwrite {output}. Choose another name.")
+
+
+def write_report(
+    result: Any,
+    path: File,
+    *,
+    inputs: Iterable[File] = (),
+    data: Data | None = None,
+    sensors: SensorSource | None = None,
+    model: Model | File | None = None,
+    **options: Any,
+) -> None:
+    """Write a page about what `fit`, `score` or `place` returned, never over one of `inputs`.
+
+    A Model holds no snapshots: for pictures of held-out ones, give the `data`, `sensors` and other
+    `options` that `fit` got. For a Score, `model` adds the sensors to the pictures.
+    """
+    check_report(path, inputs := list(inputs))
+    if isinstance(result, Model):
+        if (data is None) != (sensors is None):
+            raise FullfieldError("Give write_report both the data and the sensors that fit got, or neither.")
+        title, body = "Reconstruction model", _of_model(result, data, sensors, options)
+    elif isinstance(result, Score):
+        title, body = (
+            "Reconstruction score",
+            _of_score(result, load(model) if isinstance(model, File) else model),
+        )
+    elif hasattr(result, "merit"):
+        title, body = "Sensor placement", _of_placement(result)
+    else:
+        raise FullfieldError(
+            f"A report needs what fit, score or place returned, not a {type(result).__name__}."
+        )
+    sources = listing(dict.fromkeys(Path(source).name for source in inputs))
+    text = "\n".join([
+        '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{title}</title><style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
+        f"</head><body><h1>{title}</h1>",
+        _text(f"From {sources}", "aside") if sources else "",
+        *body,
+        f"<footer>Written by fullfield {fullfield.__version__}.</footer></body></html>",
+    ])  # fmt: skip
+    with whole(path, inputs, len(text)) as draft:
+        draft.write_text(text, "utf-8", "replace")
+
+
+def _of_model(model: Model, data: Data | None, sensors: Any, options: dict[str, Any]) -> Iterator[str]:
+    checked, view = model.validation, View.of(model.layout)
+    names = [*checked.estimators, *(["test"] if checked.test is not None else [])]
+    table = pd.DataFrame({f"{name} %": checked.table(name)["relative"] for name in names})
+    yield _verdict(checked.verdict, checked.error)
+    yield _table(table.join(checked.table()[["rrmse", "mse"]]))
+    legend = {
+        "causal": " Causal uses no later reading.",
+        "test": " Test is on snapshots that the fit never saw.",
+    }
+    yield _text(
+        MEASURE.format("the training mean") + "".join(legend.get(name, "") for name in names), "aside"
+    )
+    yield "<h2>Truth, reconstruction and error</h2>"
+    try:
+        if data is None:
+            raise FullfieldError("The model holds no snapshots; give write_report the data and the sensors.")
+        score, how = held_out(model, data, sensors, options)
+    except FullfieldError as error:
+        note(message := f"The report has no pictures of held-out snapshots. {error}")
+        yield _text(message)
+    else:
+        yield from _snapshots(
+            score, view, dict(enumerate(["Snapshot", "Another snapshot"][: len(score.sums)])), how, model
+        )
+    yield from _sensors(model, view)
+    yield from _charts(model)
+    experts = listing(f"{name} {weight:.0%}" for name, weight in checked.experts.items())
+    about = f"{repr(model).splitlines()[0]}. Fitted in {checked.seconds:.1f} s"
+    yield "<h2>The model</h2>" + _text(about + (f"; experts: {experts}." if experts else "."))
+
+
+def _of_score(score: Score, model: Model | None) -> Iterator[str]:
+    times, view = score.truth.times, View.of(score.truth.layout)
+    count = f"{len(times)} snapshot{'s' * (len(times) > 1)}"
+    if np.isnan(score.error):
+        yield _verdict(f"The RRMSE is {score.table['rrmse']['total']:.3g}% over {count}.", score.error)
+    else:
+        verdict = (
+            f"The error is {score.error:.3g}% of the fluctuations over {count}; the mean field scores 100%."
+        )
+        yield _verdict(verdict, score.error)
+    yield _table(score.table.rename(columns={"coverage": "in 95% band %"}))
+    yield _text(MEASURE.format(score.reference), "aside")
+    how = "No model was given, so it is not known whether these snapshots were held out of the fit."
+    if model:
+        fitted = model.validation
+        first = fitted.times.min() - fitted.snapshots.min() * np.nan_to_num(model.step)
+        seen = np.count_nonzero((times >= first) & (times <= fitted.times.max()))
+        how = "These snapshots lie outside the model's training period."
+        if seen:
+            how = f"{seen} of the {count} lie in the model's training period: from that run, they are in-sample."
+            yield _text(how)
+    order = np.argsort(np.nansum(score.history, 1))
+    rows = {int(order[(len(order) - 1) // 2]): "A typical snapshot"} | {int(order[-1]): "The worst snapshot"}
+    yield "<h2>Truth, reconstruction and error</h2>"
+    yield from _snapshots(score, view, rows, how, model)
+    yield from _sensors(model, view) if model else ()
+    yield from _charts(score)
+
+
+def _of_placement(placement: Any) -> Iterator[str]:
+    yield _verdict(placement.verdict, placement.curve["error"].iloc[-1])
+    yield from _sensors(placement, View.of(placement.layout))
+    yield from _charts(placement)
+    yield "<h2>Each sensor</h2>"
+    yield _text(
+        "In order of choice. Contribution is the fall in the error when the sensor joins those before it, and "
+        "loss the rise if it alone fails; both are in per cent of the fluctuations."
+    )
+    yield _table(
+        placement.table.set_index("name").join(placement.merit, rsuffix=" ").dropna(how="all", axis=1), 5
+    )
+
+
+def _snapshots(
+    score: Score, view: View, rows: dict[int, str], how: str, model: Model | None
+) -> Iterator[str]:
+    names, layout = score.truth.layout.variables, score.estimate.layout
+    varying = np.flatnonzero(np.isfinite(score.table["relative"][:-1]))
+    shown = (varying if len(varying) else np.arange(len(names)))[:MOST_VARIABLES]
+    left_out = [name for v, name in enumerate(names) if v not in shown]
+    yield _text(
+        f"{how} Truth and reconstruction share their colour limits; the error has its own."
+        + " Dots mark the sensors of each variable." * (model is not None)
+        + f" Not drawn: {listing(left_out)}." * bool(left_out)
+    )
+    for row, heading in rows.items():
+        first = row == next(iter(rows))
+        truth, found = (field.select(slice(row, row + 1)).read() for field in (score.truth, score.estimate))
+        error = error_table(score.sums[row], names)["relative"]["total"]
+        facts = [
+            moment(layout.clock, score.truth.times[row]),
+            f"error {error:.3g}%" * bool(error >= 0),
+            view.remarks,
+        ]
+        yield f"<details{' open' * first}><summary>{heading}: {escape(', '.join(filter(None, facts)))}</summary>"
+        for v in shown:
+            sensors = sensor_positions(model, view.layout, names[v]) if model else None
+            panels = compared(view, names[v], truth[v][0], found[v][0], sensors)
+            if len(found) > len(names) and first:
+                bar = view.picture(found[len(names) + v][0])
+                label = f"Error bar (σ): {with_units(names[v], layout.attrs[names[v]])}"
+                panels.append(Panel(label, bar, Scale("magma_r", 0, Scale.of(bar).high)))
+            yield _grid((_image(draw(view, [[panel]]), panel.title) for panel in panels), view.shape < 0.5)
+        yield "</details>"
+
+
+def _sensors(result: Any, view: View) -> Iterator[str]:
+    yield "<h2>Sensors</h2>"
+    if isinstance(result, Model) and not (placed := result.sensors.placed).all():
+        yield _text(f"With no position in the field: {listing(np.array(result.channels)[~placed], 40)}.")
+    if view.remarks:
+        yield _text(
+            f"Drawing: {view.remarks}." + " Hollow sensors lie off the slice." * bool(view.cuts), "aside"
+        )
+    yield _image(sensor_map(result, view, zoom=1.6 if view.shape > 1 else 1), "The sensors on the geometry")
+
+
+def _charts(result: Any) -> Iterator[str]:
+    figures = [
+        "<figure><h3>{}</h3><figcaption>{}</figcaption>".format(*CAPTIONS[name])
+        + f"{_image(chart(), CAPTIONS[name][0])}</figure>"
+        for name, chart in charts_of(result).items()
+    ]
+    if figures:
+        yield "<h2>Evidence</h2>" + _grid(figures)
+
+
+def _verdict(text: str, error: float) -> str:
+    return _text(text, "verdict poor" if error > NO_SKILL else "verdict")
+
+
+def _text(text: str, kind: str = "") -> str:
+    return f'<p class="{kind}">{escape(text)}</p>'
+
+
+def _table(table: pd.DataFrame, digits: int = 3) -> str:
+    named = table.rename(columns=HEADINGS).rename_axis(index=None)
+    with pd.option_context("display.max_colwidth", None):
+        html = named.to_html(float_format=f"{{:.{digits}g}}".format, na_rep="–", border=0)
+    return f'<div class="table">{html}</div>'
+
+
+def _grid(cells: Iterable[str], narrow: bool = False) -> str:
+    return f'<div class="grid{" narrow" * narrow}">{"".join(cells)}</div>'
+
+
+def _image(figure: Figure, description: str) -> str:
+    data = b64encode(figure.encoded("webp", pil_kwargs={"quality": 88, "method": 1})).decode()
+    return f'<img alt="{escape(description)}" src="data:image/webp;base64,{data}">'

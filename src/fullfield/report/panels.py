@@ -1,0 +1,170 @@
+"""Pictures of fields: panels to scale, on colour scales that they can share."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib import figure
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from fullfield.field import Clock
+from fullfield.report.view import View
+
+INK, MASKED, DPI = "#30363d", "#c9cdd2", 170
+WIDTH, HEIGHT = 3.5, 3.6  # inches: the most for one picture
+LEFT, RIGHT, BELOW, ABOVE = 0.62, 0.88, 0.48, 0.32
+
+
+class Figure(figure.Figure):
+    def encoded(self, format: str, **options: Any) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format=format, dpi=DPI, **options)
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        """Notebooks show a figure by themselves only once pyplot is in use."""
+        return self.encoded("png")
+
+
+@dataclass(frozen=True)
+class Scale:
+    colours: str
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, picture: np.ndarray, signed: bool = False) -> "Scale":
+        """Limits that ignore the rarest extremes; centred on zero if both signs matter."""
+        values = picture[np.isfinite(picture)]
+        low, high = (
+            np.quantile(values[:: values.size // 50_000 + 1], [0.003, 0.997]) if values.size else (0, 0)
+        )
+        if low == high and values.size:
+            low, high = values.min(), values.max()
+        most = float(max(-low, high)) or 1.0
+        if signed or min(-low, high) > 0.2 * most or low == high == 0:
+            return cls("PuOr_r" if signed else "RdBu_r", -most, most)
+        return cls("viridis", float(low), float(high))
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    picture: np.ndarray
+    scale: Scale
+    sensors: np.ndarray | None = None  # (sensor, axis of the layout)
+    names: Sequence[str] = ()  # of those
+
+
+def plain(text: object) -> str:
+    """Matplotlib would take what stands between dollar signs for a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def with_units(name: str, attrs: dict[str, Any]) -> str:
+    return f"{name} [{attrs['units']}]" if attrs.get("units") else name
+
+
+def moment(clock: Clock, time: float) -> str:
+    if clock.dated:
+        return str(clock.coordinate(np.array([time])).to_index()[0]).removesuffix(" 00:00:00")
+    return f"t = {time:.7g} {clock.attrs.get('units', '')}".strip()
+
+
+def compared(
+    view: View, name: str, truth: np.ndarray, estimate: np.ndarray, sensors: np.ndarray | None
+) -> list[Panel]:
+    """Truth and reconstruction on one scale, and their difference."""
+    label = with_units(name, view.layout.attrs_of(name))
+    actual, found, error = map(view.picture, (truth, estimate, estimate - truth))
+    scale = Scale.of(actual)
+    return [
+        Panel(f"Truth: {label}", actual, scale, sensors),
+        Panel(f"Reconstruction: {label}", found, scale),
+        Panel(f"Error: {label}", error, Scale.of(error, signed=True)),
+    ]
+
+
+def draw(view: View, rows: Sequence[Sequence[Panel]], title: str = "", zoom: float = 1) -> Figure:
+    """Margins are fixed in inches, so panels line up and the frames of an animation stay still."""
+    width = zoom * min(WIDTH, HEIGHT * view.shape)
+    height = width / view.shape
+    across, down = max(LEFT + width + RIGHT, 2.9), BELOW + height + ABOVE
+    size = np.array([across * max(map(len, rows)), down * len(rows) + 0.35 * bool(title)])
+    canvas = Figure(tuple(size), layout="none", facecolor="white")
+    canvas.suptitle(plain(title), y=1 - 0.1 / size[1], fontsize=10.5, color=INK)
+    for r, row in enumerate(rows, 1):
+        for c, panel in enumerate(row):
+            box = np.array([c * across + LEFT, (len(rows) - r) * down + BELOW, width, height])
+            _draw_panel(canvas.add_axes(tuple(box / np.tile(size, 2))), view, panel, width)
+    return canvas
+
+
+def styled(axes: Axes, across: str, up: str) -> Axes:
+    axes.set_xlabel(plain(across), fontsize=9, color=INK, labelpad=2)
+    axes.set_ylabel(plain(up), fontsize=9, color=INK, labelpad=2)
+    axes.tick_params(which="both", labelsize=8.5, colors=INK, length=2.5)
+    for offset in (axes.xaxis.offsetText, axes.yaxis.offsetText):
+        offset.set(fontsize=8.5, color=INK)
+    axes.spines[:].set(color="#8c959f", linewidth=0.6)
+    return axes
+
+
+def _draw_panel(axes: Axes, view: View, panel: Panel, width: float) -> None:
+    layout, scale = view.layout, panel.scale
+    labels = [with_units(axis, layout.coords[axis].attrs) for axis in view.axes]
+    styled(axes, *[*labels, ""][:2])
+    axes.set_title(plain(panel.title), loc="left" if len(labels) == 2 else "center", y=1, fontsize=10, pad=5)
+    axes.xaxis.set_major_locator(MaxNLocator(int(np.clip(1.6 * width, 1, 7)), steps=[1, 2, 5, 10]))
+    if len(labels) == 1:
+        axes.plot(layout.along_points(layout.coords[view.axes[0]])[view.points[:, 0]], panel.picture)
+        margin = 0.08 * (scale.high - scale.low)
+        axes.update_datalim([(0, scale.low - margin), (0, scale.high + margin)], updatex=False)
+    else:
+        image = axes.imshow(
+            panel.picture,
+            scale.colours,
+            vmin=scale.low,
+            vmax=scale.high,
+            origin="lower",
+            extent=tuple(view.limits.ravel()),
+            aspect="auto",
+            interpolation="nearest",
+        )
+        axes.set(facecolor=MASKED, autoscale_on=False)
+        bar = axes.inset_axes((1 + 0.1 / width, 0, 0.11 / width, 1))
+        ticks = MaxNLocator(4 if width / view.shape > 0.7 else 2, steps=[1, 2, 5, 10])
+        digits = 3 + max(0, int(np.log10(abs(scale.high) / (scale.high - scale.low or np.inf) + 0.1)))
+        axes.figure.colorbar(
+            image, styled(bar, "", ""), ticks=ticks, format=f"%.{digits + 1}g", extend="both"
+        )
+    if panel.sensors is not None:
+        _mark(axes, view, panel.sensors, panel.names)
+
+
+def _mark(axes: Axes, view: View, sensors: np.ndarray, names: Sequence[str]) -> None:
+    """Sensors away from a slice are projected on it, and drawn hollow."""
+    at = dict(zip(view.layout.axes, sensors.T, strict=True))
+    if (longitude := view.layout.geographic("longitude")) in view.layout.periods and longitude == view.axes[
+        0
+    ]:
+        at[longitude] = (at[longitude] - view.limits[0, 0]) % 360 + view.limits[0, 0]
+    near = np.ones(len(sensors), bool)
+    for axis, cut in view.cuts.items():
+        near &= abs(at[axis] - cut) <= 0.02 * np.ptp(view.layout.coords[axis].values)
+    flat = len(view.axes) == 1
+    across, up = at[view.axes[0]], np.zeros(len(sensors)) if flat else at[view.axes[1]]
+    frame = axes.get_xaxis_transform() if flat else axes.transData
+    size = np.clip(160 / (len(np.unique(across + 1j * up)) + 1) ** 0.5, 2, 22)
+    for own, face in ((~near, "none"), (near, "white")):
+        style = {"facecolors": face, "edgecolors": "black", "linewidths": 0.7, "zorder": 3, "clip_on": False}
+        axes.scatter(across[own], up[own], size, transform=frame, **style)  # type: ignore[arg-type]
+    box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
+    taken: list[np.ndarray] = []
+    for name, x, y in zip(names, across, up, strict=False):
+        spot = frame.transform((x, y)) / axes.figure.dpi
+        if not any((abs(spot - other) < (0.07 * len(name) + 0.08, 0.14)).all() for other in taken):
+            taken.append(spot)
+            axes.annotate(plain(name), (x, y), (4, 3), frame, "offset points", fontsize=7.5, bbox=box)

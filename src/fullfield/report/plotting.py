@@ -1,0 +1,225 @@
+"""Single figures and animations."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from PIL import Image
+
+from fullfield.api.data import Names, Source, as_field, open
+from fullfield.api.scoring import Score, _on_shared_times
+from fullfield.field import Field, Layout
+from fullfield.field.understand import find_variables, on_layout, words
+from fullfield.io import store
+from fullfield.io.output import check_output, whole
+from fullfield.messages import FullfieldError, listing, note, track
+from fullfield.model import Model, load
+from fullfield.model.readings import Times, _instant, chosen_rows
+from fullfield.report.charts import charts_of
+from fullfield.report.panels import DPI, Figure, Panel, Scale, compared, draw, moment, plain, with_units
+from fullfield.report.view import View
+from fullfield.sensors import Sensors
+
+File = str | PathLike
+MOST_FRAMES, MOST_ROWS, MOST_NAMES = 200, 8, 40
+
+
+def plot(
+    source: Any,
+    path: File | None = None,
+    *,
+    vars: Names = None,
+    time: Any = None,
+    truth: Source | None = None,
+    sensors: Any = None,
+    plane: str | None = None,
+    chart: str | None = None,
+    inputs: Iterable[File] = (),
+) -> Figure:
+    """A Matplotlib figure of a field, or a `chart` of a Model, Score or Placement; saved if `path` is given.
+
+    A field is drawn at the snapshot closest to `time` (by default the last), beside `truth` if given, with
+    the `sensors` of a table or a model. `plane`, such as "z=0.5", slices a 3-D field.
+    """
+    inputs = [*inputs, *(given for given in (source, truth, sensors) if isinstance(given, File))]
+    if path is not None:
+        check_picture(path, inputs, (".png", ".svg", ".pdf"))
+    source = _loaded(source)
+    if isinstance(source, Model | Score) or hasattr(source, "merit"):
+        charts = charts_of(source)
+        if not isinstance(source, Score):
+            charts["sensors"] = lambda: sensor_map(source, View.of(source.layout, plane), 1.6, vars)
+        if (chart := chart or next(iter(charts), "")) not in charts:
+            raise FullfieldError(f"There is no chart {chart!r} of this; choose from {listing(charts)}.")
+        figure = charts[chart]()
+    elif chart:
+        raise FullfieldError("--chart needs a model; leave it out to draw a field.")
+    else:
+        scene = _Scene.of(source, truth, vars, sensors, plane)
+        row = scene.row_at(time)
+        figure = draw(scene.view, scene.panels(row), scene.title(row))
+    if path is not None:
+        with whole(path, inputs) as draft:
+            figure.savefig(draft, dpi=DPI)
+    return figure
+
+
+def animate(
+    source: Source,
+    path: File,
+    *,
+    vars: Names = None,
+    times: Times | None = None,
+    truth: Source | None = None,
+    sensors: Any = None,
+    plane: str | None = None,
+    fps: float = 10,
+    inputs: Iterable[File] = (),
+) -> None:
+    """Write a GIF of a field at `times` ("START:STOP:STEP"), on fixed colour scales; the rest is as for `plot`."""
+    inputs = [*inputs, *(given for given in (source, truth, sensors) if isinstance(given, File))]
+    check_picture(path, inputs, (".gif",))
+    if isinstance(_loaded(source), Model | Score | Sensors) or not 0.1 <= fps <= 50:
+        raise FullfieldError(
+            "An animation needs a field, such as `reconstruct` writes, and --fps from 0.1 to 50."
+        )
+    scene = _Scene.of(source, truth, vars, sensors, plane)
+    rows = chosen_rows(scene.field.times, times, scene.field.layout.clock)
+    if len(rows) > MOST_FRAMES:
+        note(f"Animating the first {MOST_FRAMES} of {len(rows):,} snapshots; --times chooses others.")
+        rows = rows[:MOST_FRAMES]
+    some = [scene.panels(row) for row in np.unique(rows[np.linspace(0, len(rows) - 1, 6).astype(int)])]
+    panels = [[_spanning(alike) for alike in zip(*row, strict=True)] for row in zip(*some, strict=True)]
+    figure = draw(scene.view, panels, scene.title(rows[0]))
+    figure.set_dpi(100)
+    canvas = FigureCanvasAgg(figure)
+
+    def frames() -> Iterator[Image.Image]:
+        for row in track(rows, "Drawing", len(rows)):
+            figure.texts[0].set_text(plain(scene.title(row)))
+            for axes, panel in zip(figure.axes, (p for ps in scene.panels(row) for p in ps), strict=True):
+                (axes.images[0].set_data if axes.images else axes.lines[0].set_ydata)(panel.picture)
+                axes.set_autoscale_on(False)
+            canvas.draw()
+            yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+    with whole(path, inputs) as draft:
+        next(rest := frames()).save(draft, save_all=True, append_images=rest, duration=1000 / fps, loop=0)
+
+
+def check_picture(path: File, inputs: Iterable[File], suffixes: tuple[str, ...]) -> None:
+    if Path(path).suffix.lower() not in suffixes:
+        raise FullfieldError(f"Cannot write {path}: end its name in {' or '.join(suffixes)}.")
+    check_output(path, inputs)
+
+
+def sensor_positions(source: Model | Sensors, layout: Layout, variable: str) -> np.ndarray:
+    """Where the sensors are; of a model's, those that measure `variable`."""
+    if isinstance(source, Sensors):
+        return source.positions(layout)
+    if set(layout.axes) != set(source.layout.axes):
+        raise FullfieldError(f"The model has the axes {listing(source.layout.axes)}, unlike the field.")
+    own = np.array([*source.layout.variables, ""])[source.sensors.variable] == variable
+    return source.sensors.positions[own][:, [source.layout.axes.index(axis) for axis in layout.axes]]
+
+
+def sensor_map(result: Any, view: View, zoom: float, vars: Names = None) -> Figure:
+    """The sensors of a Model or a Placement, over the size of the fluctuations that they have to catch."""
+    variables = result.layout.variables
+    if isinstance(result, Model):
+        view = view if result.layout is view.layout else View.of(result.layout)
+        mean, spread = result.basis.rows[-3], result.basis.rows[-2]
+        spread, names, where = (
+            np.where(np.isnan(mean), np.nan, spread),
+            result.sensors.sensors,
+            result.sensors.positions,
+        )
+    else:
+        spread, names, where = result.spread, result.table["name"], result.positions(result.layout)
+    asked = [variables.index(v) for word in words(vars) for v in find_variables(word, variables)]
+    v = [*asked, *np.flatnonzero(np.nansum(spread, 1)), 0][0]
+    sensors = {name: spot for name, spot in zip(names, where, strict=True) if np.isfinite(spot).all()}
+    picture = view.picture(spread[v])
+    panel = Panel(
+        f"Fluctuation RMS: {with_units(variables[v], result.layout.attrs[variables[v]])}",
+        picture,
+        Scale("Blues", 0, Scale.of(picture).high),
+        np.reshape([*sensors.values()], (-1, where.shape[1])),
+        [*sensors] if len(sensors) <= MOST_NAMES else (),
+    )
+    return draw(view, [[panel]], zoom=zoom)
+
+
+def _loaded(source: Any) -> Any:
+    return load(source) if isinstance(source, File) and store.is_model(Path(source)) else source
+
+
+def _spanning(panels: tuple[Panel, ...]) -> Panel:
+    signed = panels[0].scale.colours == "PuOr_r"
+    ends = np.array([(panel.scale.low, panel.scale.high) for panel in panels])
+    return replace(panels[0], scale=Scale.of(np.tile([ends.min(), ends.max()], 2), signed))
+
+
+@dataclass(frozen=True)
+class _Scene:
+    view: View
+    field: Field
+    truth: Field | None
+    sensors: Model | Sensors | None
+
+    @classmethod
+    def of(
+        cls, source: Source, truth: Source | None, vars: Names, sensors: Any, plane: str | None
+    ) -> "_Scene":
+        data, actual = open(source, vars=vars), None
+        names = [
+            str(name) for name in data if vars or str(name).removesuffix("_std") not in set(data) - {name}
+        ]
+        if truth is not None:
+            known = open(truth)
+            names = [name for name in names if name in known] or names
+            actual = Field.of(known, names[:MOST_ROWS])
+            data = on_layout(data, actual.layout, actual.source)
+        if len(names) > MOST_ROWS:
+            note(f"Drawing the first {MOST_ROWS} of {len(names)} variables; --vars chooses others.")
+        field = as_field(data, names[:MOST_ROWS])
+        if actual is not None:
+            field = replace(field, layout=replace(actual.layout, clock=field.layout.clock))
+            actual, field = _on_shared_times(actual, field)
+        if sensors is not None and not isinstance(sensors := _loaded(sensors), Model):
+            sensors = Sensors.read(sensors)
+        return cls(View.of(field.layout, plane), field, actual, sensors)
+
+    def row_at(self, time: Any) -> int:
+        times, clock = self.field.times, self.field.layout.clock
+        wanted = _instant(time, clock, times[-1])
+        row = len(times) - 1 - int(abs(times[::-1] - wanted).argmin())
+        if not abs(times[row] - wanted) <= abs(np.diff(times)).max(initial=0):
+            span = " to ".join(moment(clock, end) for end in (times.min(), times.max()))
+            raise FullfieldError(f"--time {time}: {self.field.source} runs from {span}.")
+        return row
+
+    def title(self, row: int) -> str:
+        return ", ".join(
+            filter(None, [moment(self.field.layout.clock, self.field.times[row]), self.view.remarks])
+        )
+
+    def panels(self, row: int) -> list[list[Panel]]:
+        """Wide domains are stacked, and tall ones set side by side."""
+        layout, view, rows = self.field.layout, self.view, []
+        found = self.field.select(slice(row, row + 1)).read()
+        actual = self.truth.select(slice(row, row + 1)).read() if self.truth else None
+        for v, name in enumerate(layout.variables):
+            sensors = sensor_positions(self.sensors, layout, name) if self.sensors else None
+            if actual:
+                rows.append(compared(view, name, actual[v][0], found[v][0], sensors))
+            else:
+                picture = view.picture(found[v][0])
+                rows.append(
+                    [Panel(with_units(name, layout.attrs[name]), picture, Scale.of(picture), sensors)]
+                )
+        return rows if (view.shape < 1.5) == bool(actual) else [*map(list, zip(*rows, strict=True))]
