@@ -1,0 +1,143 @@
+"""Regions, costs and quotas as users write them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from fullfield.field import Layout
+from fullfield.field.understand import find_name, parse_ranges, words
+from fullfield.messages import FullfieldError, listing
+from fullfield.placement.rules import Quota, distances
+from fullfield.sensors import Probe, Sensors
+
+Region = (
+    str
+    | PathLike[str]
+    | Mapping[str, tuple[float, float]]
+    | np.ndarray
+    | xr.DataArray
+    | pd.DataFrame
+    | Sensors
+)
+Regions = Region | list[Region] | tuple[Region, ...] | None
+Quotas = str | Mapping[Any, int] | Iterable[str | tuple[Region, int]] | None
+
+
+def several(regions: Regions) -> list[Region]:
+    return [] if regions is None else list(regions) if isinstance(regions, list | tuple) else [regions]
+
+
+@dataclass(frozen=True)
+class Space:
+    """Sites in a field: at its points, or between them."""
+
+    layout: Layout
+    positions: np.ndarray
+    points: np.ndarray  # the closest to each site
+
+    @property
+    def periods(self) -> np.ndarray:
+        return np.array([self.layout.periods.get(axis, 0.0) for axis in self.layout.axes])
+
+    def inside(self, region: Region) -> np.ndarray:
+        """Which sites lie in a box, a sphere, a mask, a patch or a list of positions."""
+        if isinstance(region, np.ndarray | xr.DataArray) or (isinstance(region, str) and self._named(region)):
+            return np.nan_to_num(self.values(region)) != 0
+        if isinstance(region, pd.DataFrame | Sensors | PathLike) or (
+            isinstance(region, str) and Path(region).exists()
+        ):
+            probe = Probe.at(self.layout, Sensors.read(region).positions(self.layout))
+            return np.isin(self.points, closest(probe)[~probe.blind])
+        if isinstance(region, str) and "radius" in region:
+            return self._in_sphere(region)
+        if isinstance(region, str) and "=" not in region:
+            raise self._unknown(region, "a box (x=0:4,y=:1), a sphere (x=1,y=0,radius=2), a table's file")
+        inside = np.ones(len(self.points), bool)
+        for axis, (low, high) in parse_ranges(region, self.layout).items():
+            # In the coordinate's own precision, so that a limit typed as printed includes its point.
+            kind = np.result_type(self.layout.coords[axis].dtype, np.float32)
+            values = self.positions[:, self.layout.axes.index(axis)].astype(kind)
+            turns = (
+                (0, -self.layout.periods[axis], self.layout.periods[axis])
+                if axis in self.layout.periods
+                else (0,)
+            )
+            inside &= np.any(
+                [(values + turn >= float(low)) & (values + turn <= float(high)) for turn in turns], 0
+            )
+        return inside
+
+    def values(self, quantity: str | np.ndarray | xr.DataArray) -> np.ndarray:
+        """A steady variable of the data, or an array shaped like the field, at each site."""
+        if isinstance(quantity, str):
+            if not (name := self._named(quantity)):
+                raise self._unknown(quantity, "a number")
+            quantity = self.layout.coords[name]
+        try:
+            if isinstance(quantity, xr.DataArray):
+                return self.layout.along_points(quantity).astype(float)[self.points]
+            if quantity.shape not in (self.layout.shape, (self.layout.size,)):
+                raise ValueError
+        except ValueError:
+            raise FullfieldError(
+                f"A mask or cost has the shape {quantity.shape}; the field's is {self.layout.shape}."
+            ) from None
+        return quantity.astype(float).ravel()[self.points]
+
+    def quotas(self, given: Quotas, exact: bool) -> list[Quota]:
+        """From "3:REGION" texts, (region, count) pairs or a mapping of regions to counts."""
+        option, quotas = "--exactly" if exact else "--at-most", []
+        for item in (
+            [given]
+            if isinstance(given, str)
+            else given.items()
+            if isinstance(given, Mapping)
+            else given or ()
+        ):
+            region, count = item.partition(":")[::-2] if isinstance(item, str) else item
+            if not str(count).strip().isdecimal() or (isinstance(region, str) and not region):
+                raise FullfieldError(f"{option} {item}: write COUNT:REGION, such as 3:x=0:4,y=-1:1.")
+            label = f"{option} {count}:{region if isinstance(region, str) else f'region {len(quotas) + 1}'}"
+            quotas.append(Quota(label, self.inside(region), int(count) * exact, int(count)))
+        return quotas
+
+    def _in_sphere(self, text: str) -> np.ndarray:
+        """An axis that is left out is ignored, which makes a cylinder."""
+        try:
+            numbers = {key.strip(): float(value) for key, value in (word.split("=") for word in words(text))}
+            radius = numbers.pop("radius")
+            axes = [self.layout.axes.index(find_name(key, self.layout.axes) or key) for key in numbers]
+            if not axes:
+                raise ValueError
+        except (ValueError, KeyError):
+            raise FullfieldError(
+                f"Cannot read the sphere {text!r}. Write AXIS=CENTRE,...,radius=R with {listing(self.layout.axes)}."
+            ) from None
+        return distances(self.positions[:, axes], np.array([*numbers.values()]), self.periods[axes]) <= radius
+
+    @property
+    def _names(self) -> list[str]:
+        dims = set(self.layout.dims)
+        steady = [
+            str(name) for name, c in self.layout.coords.coords.items() if c.dims and set(c.dims) <= dims
+        ]
+        return [name for name in steady if name not in self.layout.axes + self.layout.dims]
+
+    def _named(self, text: str) -> str | None:
+        return find_name(text, self._names) or find_name(f"patch_{text}", self._names)
+
+    def _unknown(self, text: str, others: str) -> FullfieldError:
+        names = listing(name.removeprefix("patch_") for name in self._names) or "it has none"
+        return FullfieldError(
+            f"Cannot find {text!r}. Give {others} or a steady variable or patch of the data ({names})."
+        )
+
+
+def closest(probe: Probe) -> np.ndarray:
+    return probe.points[np.arange(len(probe.points)), probe.shares.argmax(1)]

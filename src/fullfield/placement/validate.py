@@ -1,0 +1,113 @@
+"""Choosing a layout inside each fold, to learn its error and which expert to place for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from fullfield.messages import track
+from fullfield.methods.auto.dynamics import Recipe, choose_recipe
+from fullfield.methods.auto.local import Kernel, first_kernel, tuned_kernel
+from fullfield.methods.auto.training import Fold, Training
+from fullfield.metrics import ratio
+from fullfield.placement.experts import Kriging, Smoother, Task, windowed
+from fullfield.placement.rules import Rules
+from fullfield.placement.search import choose
+
+BLENDS = np.linspace(0, 1, 5)  # the local expert's share of the estimate
+HOPELESS = 1.2  # an expert whose error is this many times another's, on sensors at random
+
+Expert = Smoother | Kriging
+
+
+@dataclass(frozen=True)
+class Validator:
+    """`data` has the channels of all the sites on offer; see `Task` for the rest."""
+
+    data: Training
+    slots: np.ndarray
+    weights: np.ndarray
+    rules: Rules
+    recipe: Recipe | None = None  # None for an expert that is not in use
+    kernel: Kernel | None = None
+
+    def tuned(self, count: int) -> "Validator":
+        """With the experts that have a chance, set for about `count` sensors.
+
+        Those sensors are spread blindly: chosen ones would flatter the sample covariance.
+        """
+        sites = np.unique(np.linspace(0, self.slots.shape[1] - 1, 2 * max(count, 8) + 1).astype(int)[1::2])
+        channels = self.task(self.data.whole).channels(sites.tolist())[0]
+        by_channel = ("clean", "readings", "noise", "variable")
+        pilot = replace(
+            self.data,
+            positions=self.data.positions[channels],
+            sample=self.data.sample[:, :, ::3].copy(),
+            sample_positions=self.data.sample_positions[::3],
+            **{name: getattr(self.data, name)[..., channels] for name in by_channel},
+        )
+        both = replace(self, recipe=choose_recipe(self.data), kernel=first_kernel(pilot))
+        errors = _relative(both._sums(0, sites.tolist())[: len(sites) + 1])[-1]
+        if errors[-1] > HOPELESS * errors[0]:
+            return replace(both, kernel=None)
+        recipe = None if errors[0] > HOPELESS * errors[-1] else both.recipe
+        return replace(self, recipe=recipe, kernel=tuned_kernel(pilot, first_kernel(pilot)))
+
+    def task(self, fold: Fold) -> Task:
+        return Task(fold, self.slots, self.weights)
+
+    def experts(self, fold: Fold) -> list[Expert]:
+        task = self.task(fold)
+        smoother: list[Expert] = [Smoother(task, self.recipe)] if self.recipe else []
+        return smoother + ([Kriging(task, self.kernel)] if self.kernel else [])
+
+    @cached_property
+    def _by_fold(self) -> list[list[Expert]]:
+        return [self.experts(fold) for fold in self.data.folds]
+
+    def curve(self, count: int) -> tuple[int, np.ndarray]:
+        """The expert whose `count` new sensors do best, and the error from the first 0, 1, ... sensors."""
+        curves = []
+        for experts in zip(*self._by_fold, strict=True):
+            sums = 0
+            for index, expert in enumerate(track(experts, "Cross-validating", len(experts))):
+                sites = choose(expert.prior(), self.rules, count) if count else [*range(self.rules.installed)]
+                sums = sums + self._sums(index, sites)[: len(sites) + 1]
+            curves.append(_relative(sums).min(1))
+        best = int(np.argmin([curve[-1] for curve in curves]))
+        return best, curves[best]
+
+    def merit(self, sites: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """Each sensor's contribution to those before it, and the cost of its loss, on held-out rows."""
+        errors = _relative(sum(self._sums(index, sites, True) for index in range(len(self.data.folds))))
+        growing, without = np.split(errors.min(1), [len(sites) + 1])
+        return -np.diff(growing), without - growing[-1]
+
+    def _sums(self, index: int, sites: list[int], losses: bool = False) -> np.ndarray:
+        """Squared errors as (layout, blend, variable): for the first 0, 1, ... sensors, then less each."""
+        fold, counted = self.data.folds[index], self.weights > 0
+        dynamic = self.recipe is not None and self.recipe.ridge < np.inf
+        rows, reach = windowed(fold, int((self.slots[:, sites] >= 0).sum()), dynamic)
+        trials = [expert.trial(sites, rows, reach) for expert in self._by_fold[index]]
+        truth = (self.data.sample[rows] - fold.sample[-3])[:, counted].astype(float)
+        by_variable = (np.nonzero(counted)[0][:, None] == np.arange(len(counted))) * self.weights[counted][
+            :, None
+        ]
+        shares = np.array([(1 - BLENDS) ** 2, 2 * BLENDS * (1 - BLENDS), BLENDS**2]).T
+
+        def squares(misses: list[np.ndarray]) -> np.ndarray:
+            pairs = (0, 0), (0, -1), (-1, -1)
+            return shares @ [np.einsum("tv,tv->v", misses[a], misses[b]) for a, b in pairs] @ by_variable
+
+        sums, misses = [squares([truth])], [truth - trial.base for trial in trials]
+        for sensor in range(len(sites)):
+            misses = [miss - trial.growing(sensor) for miss, trial in zip(misses, trials, strict=True)]
+            sums.append(squares(misses))
+        for sensor in range(len(sites) * losses):
+            sums.append(squares([miss + t.without(sensor) for miss, t in zip(misses, trials, strict=True)]))
+        return np.array(sums)
+
+
+def _relative(sums: np.ndarray) -> np.ndarray:
+    """In per cent of the error with no sensors, averaged over the variables that count."""
+    return np.nanmean(ratio(sums, sums[0]), -1)
