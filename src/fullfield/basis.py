@@ -128,7 +128,7 @@ def centred(values: np.ndarray, dtype: np.dtype | type) -> tuple[np.ndarray, np.
 def fair_sample(field: Field, seed: int = 0) -> np.ndarray:
     """Points drawn in proportion to their weight, so that plain means over them stand for the field."""
     layout = field.layout
-    count = min(SAMPLE_POINTS, max(10**7 // (len(field) * len(layout.variables)), 200))
+    count = min(SAMPLE_POINTS, max(4 * 10**6 // (len(field) * len(layout.variables)), 250))
     if layout.size <= count and np.ptp(layout.weights) < 1e-3:
         return np.arange(layout.size)
     marks = (np.arange(count) + np.random.default_rng(seed).random(count)) * layout.size / count

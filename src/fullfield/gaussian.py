@@ -1,6 +1,7 @@
 """Conditioning a zero-mean Gaussian on whichever values are present."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,24 +39,41 @@ def condition(prior: np.ndarray, operator: np.ndarray, noise: np.ndarray) -> Upd
             covariance = left @ prior @ left.T + (gain * noise) @ gain.T
         return Update(gain, (covariance + covariance.T) / 2, precision.diagonal().copy(), precision)
     root, scale = square_root(prior), 1 / np.sqrt(noise)[:, None]
-    whitened = operator @ root * scale
+    whitened = (operator * scale) @ root
     information = whitened.T @ whitened + np.eye(size)
     if information.trace() < 1e7:
-        unmix = np.linalg.inv(np.linalg.cholesky(information)).T
+        unmix = _inverse_lower(np.linalg.cholesky(information)).T
         factor = whitened @ unmix
     else:  # nearly exact observations: the same factors from a QR, which does not square the condition
         factor, unmix = np.split(np.linalg.qr(np.vstack([whitened, np.eye(size)]))[0], [count])
-    spread, precision = root @ unmix, (1 - np.square(factor).sum(1)).clip(1e-14) / noise
-    factor = factor * scale
+    spread, precision = root @ unmix, (1 - np.vecdot(factor, factor)).clip(1e-14) / noise
+    factor *= scale
     return Update(spread @ factor.T, spread @ spread.T, precision, factor, 1 / noise)
 
 
 def _jittered(covariance: np.ndarray) -> np.ndarray:
-    return covariance + np.diag(JITTER * covariance.diagonal() + 1e-100)
+    result = covariance.copy()
+    result.flat[:: len(result) + 1] = covariance.diagonal() * (1 + JITTER) + 1e-100
+    return result
 
 
 def inverse(covariance: np.ndarray) -> np.ndarray:
+    if len(covariance) > 100:
+        with suppress(np.linalg.LinAlgError):
+            root = _inverse_lower(np.linalg.cholesky(_jittered(covariance)))
+            return root.T @ root
     return np.linalg.inv(_jittered(covariance))
+
+
+def _inverse_lower(lower: np.ndarray) -> np.ndarray:
+    """By halves, in matrix products: NumPy has no triangular solver, and SciPy is slow to import."""
+    if (half := len(lower) // 2) < 24:
+        return np.linalg.inv(lower)
+    result = np.zeros_like(lower)
+    first = result[:half, :half] = _inverse_lower(lower[:half, :half])
+    second = result[half:, half:] = _inverse_lower(lower[half:, half:])
+    result[half:, :half] = -second @ (lower[half:, :half] @ first)
+    return result
 
 
 def solve(covariance: np.ndarray, values: np.ndarray) -> np.ndarray:

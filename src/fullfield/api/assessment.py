@@ -28,7 +28,7 @@ def assess_study(field: Field, survey: Survey, study: Study, points: np.ndarray)
         "interpolation": mean
         + scales * _interpolated(swings, data.variable, data.positions, data.sample_positions, len(scales)),
     }
-    std = scales * np.sqrt(held[False].variance * study.calibration(causal=False)[:, None])
+    std = scales * np.sqrt(held[False].variance * held[False].calibration[:, None])
     experts = {
         name: float(weight) for name, weight in zip(EXPERTS, study.weights[False], strict=True) if weight
     }

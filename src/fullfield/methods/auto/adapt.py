@@ -1,12 +1,15 @@
 """Learning, from the readings themselves, how far they depart from the training conditions."""
 
+from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fullfield.methods.auto.faults import Verdict
 
 FORGETTING = 0.99
+LONGEST_AVERAGE = 16  # rows
 
 
 class Levels:
@@ -16,10 +19,10 @@ class Levels:
     filter's covariances can settle in between.
     """
 
-    def __init__(self, groups: int, usual: float) -> None:
-        self.extra = np.zeros(groups + 1)
+    def __init__(self, extra: np.ndarray, usual: float) -> None:
+        self.extra = extra
         self.usual = usual  # the mean squared score in cross-validation
-        self.sums = np.zeros((4, groups + 1))
+        self.sums = np.zeros((4, len(extra)))
 
     def revise(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> float:
         """Take in a row. Returns 0 if the levels stand, else the factor by which the row was misjudged."""
@@ -68,12 +71,14 @@ class Habits:
     amplitude: float  # the largest running mean square of the readings
 
 
-@dataclass(frozen=True)
-class Conditions:
+class Conditions(NamedTuple):
     unfamiliar: bool
     shift: float  # the share of the other experts' weight that moves to the local one
     growth: float  # of the local expert's error variance
     excess: float  # error variance that the dynamics do not account for, relative to the field's
+
+
+FAMILIAR = Conditions(False, 0, 1, 0)
 
 
 class Novelty:
@@ -81,26 +86,24 @@ class Novelty:
 
     def __init__(self, habits: Habits) -> None:
         self.habits = habits
-        self.means = np.r_[habits.surprise, habits.surprise[0], 0.0]
+        self.recent: deque[tuple[float, ...]] = deque(maxlen=LONGEST_AVERAGE)
         self.last: np.ndarray | None = None
 
     def observe(self, values: np.ndarray, verdict: Verdict, local_error: np.ndarray | None) -> Conditions:
         habits, used = self.habits, verdict.used
-        if count := used.sum():
-            error = np.where(used, verdict.error, 0)
-            change = error - (self.last * used if self.last is not None else -0.42 * error)
-            local = error if local_error is None else local_error
-            now = (
-                np.array([error @ error, local @ local, change @ change / 2, values[used] @ values[used]])
-                / count
-            )
-            self.means += min(0.05 + count / 200, 0.3) * (now - self.means)
-            self.last = error
-        (dynamic, local, jitter, amplitude), (usual_dynamic, usual_local) = (
-            self.means.tolist(),
-            habits.surprise.tolist(),
-        )
-        white = min(dynamic, local, jitter)
+        if not (count := int(np.count_nonzero(used))):
+            return FAMILIAR
+        error, values = verdict.error * used, values[used]
+        change = error * 2**0.5 if self.last is None else error - self.last * used
+        others = error if local_error is None else local_error
+        self.last = error
+        self.recent.append(tuple(float(v @ v) / count for v in (error, others, change, values)))
+        # Averaged over enough rows to hold a hundred readings; rows before the first count as usual.
+        length = min(max(100 // count, 3), LONGEST_AVERAGE)
+        usual_dynamic, usual_local = habits.surprise.tolist()
+        rows = [*[(usual_dynamic, usual_local, 2 * usual_dynamic, 0.0)] * length, *self.recent][-length:]
+        dynamic, local, jitter, amplitude = (sum(column) / length for column in zip(*rows, strict=True))
+        white = min(dynamic, local, jitter / 2)
         growth = max(local / (1.3 * usual_local), 1)
         misfit = max(dynamic - max(2 * white, 2 * usual_dynamic), 0)
         excess = misfit * min(max(habits.error[0] / usual_dynamic, 0.5), 3)

@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from fullfield import gaussian
 from fullfield.methods.auto.training import Fold, Training
 
 RIDGES = 10.0 ** np.arange(-16, 0.1, 0.5)
-PATCHES = 48
+PATCHES = 32
 SHRINKAGE = 0.2  # of the process noise towards its diagonal
 
 
@@ -60,6 +61,11 @@ class Recipe:
     local: bool = False
 
     def learn(self, fold: Fold) -> Dynamics:
+        if self not in fold.learnt:
+            fold.learnt[self] = self._regress(fold)
+        return fold.learnt[self]
+
+    def _regress(self, fold: Fold) -> Dynamics:
         """Ridge regression. If `local`, each patch of the domain leans on its own surroundings,
         which is what a flow does and needs far fewer snapshots to learn."""
         before, after = _pairs(fold, fold.train)
@@ -70,8 +76,9 @@ class Recipe:
         before, after = before - start, after - end
         own, cross = before.T @ before / count, after.T @ before / count
         outputs, inputs = _patches(fold) if self.local else (np.eye(rank)[None], np.diag(fold.shares)[None])
-        inverses = np.linalg.solve(inputs @ own + self.ridge * np.eye(rank), inputs)
-        transition = np.linalg.solve(outputs.sum(0), (outputs @ cross @ inverses).sum(0))
+        inverses = np.linalg.solve(inputs @ own.astype(inputs.dtype) + np.eye(rank, dtype=inputs.dtype) * self.ridge, inputs)
+        blended = (outputs @ (cross.astype(outputs.dtype) @ inverses)).sum(0, dtype=float)
+        transition = gaussian.solve(outputs.sum(0, dtype=float), blended)
         freedom = 1 + np.sum(inverses.mean(0) * own)
         residual = (after - before @ transition.T) / max(1 - freedom / count, 0.05)
         noise = residual.T @ residual / count
@@ -89,7 +96,7 @@ def choose_recipe(data: Training) -> Recipe:
     ridge = float(RIDGES[np.argmin(errors[:-1])])
     if errors[:-1].min() > 0.98 * errors[-1]:
         return Recipe()
-    if ridge < 1e-7 or data.rank < 30:
+    if ridge < 1e-6 or data.rank < 30:
         return Recipe(ridge)
     before, after = _pairs(folds[0], folds[0].test)
 
@@ -124,7 +131,7 @@ def _errors_by_ridge(fold: Fold) -> np.ndarray:
 
 def _patches(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
     """The Gram matrix of the modes on each patch, and on its surroundings with unit trace."""
-    positions, modes = fold.data.sample_positions, fold.sample[:-3].astype(float)
+    positions, modes = fold.data.sample_positions, fold.sample[:-3]
     distances = [np.square(positions - positions[0]).sum(1)]
     nearest = distances[0]
     while len(distances) < PATCHES and nearest.max() > 0:
@@ -133,8 +140,8 @@ def _patches(fold: Fold) -> tuple[np.ndarray, np.ndarray]:
     owner = np.argmin(distances, 0)
     pieces = [modes[:, :, owner == patch].reshape(len(modes), -1) for patch in range(len(distances))]
     grams = np.array([piece @ piece.T for piece in pieces])
-    grams += 1e-7 * np.diag(fold.shares) * np.trace(grams.mean(0))
+    grams[:, np.arange(len(modes)), np.arange(len(modes))] *= 1 + 1e-5
     closeness = np.exp(-np.array(distances) / (0.7 * nearest.max() + 1e-300))
     blend = np.stack([closeness[:, owner == patch].mean(1) for patch in range(len(grams))], 1)
-    around = np.tensordot(blend, grams, 1)
-    return grams, around / np.trace(around, axis1=1, axis2=2)[:, None, None]
+    blend /= (blend @ np.trace(grams, axis1=1, axis2=2)).clip(1e-30)[:, None]
+    return grams, np.tensordot(blend.astype(grams.dtype), grams, 1)

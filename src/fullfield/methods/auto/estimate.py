@@ -126,12 +126,11 @@ class Terms:
 
     coefficients: np.ndarray
     variance: np.ndarray  # of the coefficients, along the axes of a rotation
-    modal: np.ndarray  # the weight of the experts that stay within the basis
-    excess: np.ndarray
+    excess: np.ndarray  # see `Conditions`
     calibration: np.ndarray
-    local: np.ndarray | None = None
-    growth: np.ndarray | None = None
-    periodic: np.ndarray | None = None
+    local: np.ndarray  # that expert's weight
+    growth: np.ndarray
+    periodic: np.ndarray  # that expert's weight
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,6 @@ class Blend:
         region, terms, record = self.decoder.region(points), self.terms, self.completed
         if record is None:
             return region.patch.expand(terms.coefficients[rows])
-        assert terms.local is not None and terms.periodic is not None
         own = rows - len(self.unfamiliar)
         weight = terms.periodic[rows].astype(region.patch.rows.dtype)
         values = region.patch.expand(terms.coefficients[rows], 1 - weight)
@@ -169,11 +167,14 @@ class Blend:
 
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray:
         region, terms = self.decoder.region(points), self.terms
-        weights = np.c_[terms.variance[rows], terms.modal[rows], (terms.modal * terms.excess)[rows]]
+        modal = 1 - terms.local[rows]
+        weights = np.column_stack([terms.variance[rows], modal, modal * terms.excess[rows]])
         variance = product(weights, region.turned(self.rotation))
-        if terms.local is not None and terms.local[rows].any():
-            assert self.missing is not None and terms.growth is not None
-            weight = (terms.local * terms.growth)[rows, None, None] * np.square(self.decoder.scales)[:, None]
+        if terms.local[rows].any():
+            assert self.missing is not None
+            weight = (terms.local[rows] * terms.growth[rows])[:, None, None] * np.square(self.decoder.scales)[
+                :, None
+            ]
             for tile, view in region.tiles():
                 variance[:, :, tile] += weight * view.variance(self.missing[rows]).reshape(
                     variance[:, :, tile].shape

@@ -124,14 +124,15 @@ class Watch:
         score = abs(verdict.error) * np.sqrt(verdict.precision)
         usual = max(np.median(score[verdict.used]) / 0.675, 1) if verdict.used.any() else 1
         guilty = out & (severity > usual * np.where(self.out, 0.6, 1)) & (abs(verdict.error) > NEGLIGIBLE)
-        guilty &= ~self._corroborated(verdict.error, score > 2.5 * usual)
+        guilty &= ~self._corroborated(verdict.error, severity)
         return verdict if (guilty == out).all() else judge(guilty)[0]
 
-    def _corroborated(self, error: np.ndarray, notable: np.ndarray) -> np.ndarray:
+    def _corroborated(self, error: np.ndarray, severity: np.ndarray) -> np.ndarray:
         """A gust: neighbours that were healthy until now deviate the same way, by a like amount."""
         neighbours = self.limits.neighbours
         ratio = error[neighbours] / np.where(error == 0, np.inf, error)[:, None]
-        witness = (neighbours >= 0) & (notable & ~self.out)[neighbours] & (ratio > 0.15)
+        notable = severity[neighbours] > 0.2 * severity[:, None]
+        witness = (neighbours >= 0) & ~self.out[neighbours] & notable & (ratio > 0.15)
         core = (witness & (ratio < 4) & (ratio > 0.25)).sum(1) >= 2
         return core | (witness & core[neighbours]).any(1)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from fullfield.basis import Basis, Survey, centred, fair_sample
 from fullfield.field import Field
@@ -12,6 +13,7 @@ from fullfield.methods.auto.estimate import Decoder
 from fullfield.methods.auto.method import Auto
 from fullfield.methods.auto.periodic import Axis, Lines
 from fullfield.methods.auto.study import Study
+from fullfield.methods.auto.tracking import System
 from fullfield.methods.auto.training import RUN_GAP, Beside, Training
 from fullfield.methods.auto.window import readings_at
 from fullfield.methods.protocol import Record
@@ -83,8 +85,7 @@ class Prepared:
 
     def method(self, field: Field, survey: Survey, basis: Basis) -> Auto:
         study, data = self.study, self.study.data
-        return Auto(
-            Decoder(basis, survey.scales, study.truncation, field.layout, study.local, study.periodic),
+        system = System(
             self.offset,
             self.gain,
             np.where(data.variable >= 0, data.variable, len(survey.scales)),
@@ -96,9 +97,9 @@ class Prepared:
             study.usual,
             study.limits,
             study.habits,
-            study.stack(causal=False),
-            study.stack(causal=True),
         )
+        decoder = Decoder(basis, survey.scales, study.truncation, field.layout, study.local, study.periodic)
+        return Auto(system, decoder, study.stack(causal=False), study.stack(causal=True))
 
 
 def prepare(
@@ -149,7 +150,10 @@ def prepare(
             layout.beside(points, plan.shift) for points in (plan.sample[kept], channels.probe.points[:, 0])
         )
         near_channels[:, ~channels.placed] = plan.sample[0]
-        near = survey.at(near_sample) * gains[:, None, None], survey.corners(channels.variable, near_channels.T).swapaxes(1, 2) * gains[channels.variable]
+        near = (
+            survey.at(near_sample) * gains[:, None, None],
+            survey.corners(channels.variable, near_channels.T).swapaxes(1, 2) * gains[channels.variable],
+        )
         swings = (centred(v.reshape(len(v), -1), np.float32)[0].reshape(v.shape) for v in near)
         data = replace(data, beside=Beside(plan.shift, *swings))
     lines = None
@@ -212,7 +216,9 @@ def _calibrated(
     swing, mean, _ = centred(paired, float)
     seen, level, _ = centred(np.where(np.isnan(paired), np.nan, clean), float)
     spread = np.sqrt(np.square(swing).sum(0) / count)
-    own = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * abs(mean))
+    # Rounding is no signal: neither of a channel's own mean, nor of its sensor's other channels.
+    beside = pd.Series(spread).groupby(np.array(channels.sensors)).transform("max").to_numpy()
+    own = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * abs(mean) + 1e-9 * beside)
     energy = np.square(seen).sum(0).clip(1e-300)
     slope = (swing * gain * seen).sum(0) / energy
     doubt = np.sqrt(np.square(swing * gain - slope * seen).sum(0) / (count - 2) / energy)

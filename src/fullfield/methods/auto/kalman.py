@@ -14,7 +14,7 @@ from fullfield.methods.auto.dynamics import Dynamics
 T = TypeVar("T")
 REACH = 4  # steps to look back for a row that lies a whole number of steps earlier
 LONGEST_GAP = 10_000  # steps after which nothing is remembered
-SETTLED = 2e-3  # a covariance that changes by less than this has converged
+SETTLED = 5e-3  # a covariance that changes by less than this has converged
 MEMORY_BYTES = 2**28
 
 
@@ -176,7 +176,11 @@ class Filter:
                     covariance = covariance + gain @ (after_covariance - after.stage.prior) @ gain.T
                     settled = steady and _close(covariance, after_covariance)
             results.append((mean, covariance))
-            if step.stage.dynamics:
+            # Of several rows that continue one row, the surest one speaks for them.
+            rival = later.get(step.before)
+            if step.stage.dynamics and not (
+                rival and rival[0].stage.prior.trace() < step.stage.prior.trace()
+            ):
                 later[step.before] = step, mean, covariance, settled
         return results[::-1]
 

@@ -38,7 +38,9 @@ class Sites:
         )
 
     def take(self, index: np.ndarray) -> "Sites":
-        return Sites(self.rows[:, index], self.beside[:, :, index], self.positions[index], self.variable[index])
+        return Sites(
+            self.rows[:, index], self.beside[:, :, index], self.positions[index], self.variable[index]
+        )
 
 
 @dataclass(frozen=True)
@@ -164,12 +166,18 @@ class View:
 
 
 def sensor_sites(fold: Fold, kernel: Kernel) -> Sites:
-    shifts = fold.data.beside.channels if kernel.shift and fold.data.beside else fold.data.clean[:, None][:, :0]
+    shifts = (
+        fold.data.beside.channels if kernel.shift and fold.data.beside else fold.data.clean[:, None][:, :0]
+    )
     return Sites(fold.sensors, fold.modes_of(shifts).swapaxes(0, 1), fold.data.positions, fold.data.variable)
 
 
 def sample_sites(fold: Fold, kernel: Kernel) -> Sites:
-    shifts = fold.data.beside.sample if kernel.shift and fold.data.beside else fold.data.sample[:, :, None][:, :, :0]
+    shifts = (
+        fold.data.beside.sample
+        if kernel.shift and fold.data.beside
+        else fold.data.sample[:, :, None][:, :, :0]
+    )
     return Sites.on_points(fold.sample, fold.modes_of(shifts), fold.data.sample_positions)
 
 
@@ -194,10 +202,22 @@ def tuned_kernel(data: Training, kernel: Kernel) -> Kernel:
         result = []
         for fold, (channels, points) in zip(data.folds, parts, strict=True):
             rows = fold.scored[:: -(-len(fold.scored) // 60)]
-            sensors, targets = sensor_sites(fold, kernel).take(channels), sample_sites(fold, kernel).take(points)
+            sensors, targets = (
+                sensor_sites(fold, kernel).take(channels),
+                sample_sites(fold, kernel).take(points),
+            )
             readings = np.where(np.isnan(data.readings[rows]), data.clean[rows], data.readings[rows])
             wanted = data.sample[rows].reshape(len(rows), -1)[:, points] - targets.rows[-3]
-            result.append((fold, sensors, targets, data.noise[channels], readings[:, channels] - sensors.rows[-3], wanted))
+            result.append(
+                (
+                    fold,
+                    sensors,
+                    targets,
+                    data.noise[channels],
+                    readings[:, channels] - sensors.rows[-3],
+                    wanted,
+                )
+            )
         return result
 
     def cost(settings: np.ndarray, trials: list = problems(kernel)) -> float:  # noqa: B008
@@ -212,7 +232,9 @@ def tuned_kernel(data: Training, kernel: Kernel) -> Kernel:
     if not data.beside:
         return kernel
     # Averaging does part of the stationary kernel's work.
-    averaged = replace(kernel, settings=kernel.settings - 0.7 * np.eye(len(kernel.settings))[1], shift=data.beside.shift)
+    averaged = replace(
+        kernel, settings=kernel.settings - 0.7 * np.eye(len(kernel.settings))[1], shift=data.beside.shift
+    )
     return averaged if cost(averaged.settings, problems(averaged)) < 0.99 * cost(kernel.settings) else kernel
 
 

@@ -129,9 +129,9 @@ class Periodic:
             if len(pending) and not (causal and regression.lags.max() > 0):
                 spectra = self.spectra(record, times[pending], regression.lags)
                 whole = np.isfinite(spectra[0]).all((0, 2))
-                result[:, :, pending[whole]] = regression.coefficients(spectra[:, :, whole]).reshape(
-                    waves, 2, -1, outputs
-                )
+                if whole.any():
+                    found = regression.coefficients(spectra[:, :, whole])
+                    result[:, :, pending[whole]] = found.reshape(waves, 2, -1, outputs)
                 pending = pending[~whole]
         return result
 

@@ -35,8 +35,19 @@ class Tracked:
 class HeldOut:
     """The stack's cross-validated estimate of the sample, (row, variable, point), and its variance."""
 
+    truth: np.ndarray
     estimate: np.ndarray
     variance: np.ndarray
+
+    @cached_property
+    def calibration(self) -> np.ndarray:
+        """The factor on each variable's variance that puts 95% of the errors within 1.96 std."""
+        factors = np.ones(self.truth.shape[1])
+        for v in range(len(factors)):
+            if (varies := self.variance[:, v] > 0).any():
+                ratios = np.square(self.estimate[:, v] - self.truth[:, v])[varies] / self.variance[:, v][varies]
+                factors[v] = np.quantile(ratios[:: len(ratios) // 100_000 + 1], 0.95) / 1.96**2
+        return factors
 
 
 @dataclass(frozen=True)
@@ -64,10 +75,6 @@ class Study:
         return float(np.mean([fold.miss(e) for fold, e in zip(self.data.folds, estimates, strict=False)]))
 
     # The dynamics expert.
-
-    @cached_property
-    def _fold_dynamics(self) -> list[Dynamics]:
-        return [self.recipe.learn(fold) for fold in self.data.folds]
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -113,7 +120,7 @@ class Study:
     def _track(self, index: int, noise: np.ndarray, modes: tuple[bool, ...] = MODES) -> Tracked:
         data, fold = self.data, self.data.folds[index]
         tracker, sight = (
-            Filter(self._fold_dynamics[index], data.step),
+            Filter(self.recipe.learn(fold), data.step),
             Sight(fold.sensors[:-3].T.copy(), noise),
         )
         rows = fold.scored if tracker.static else fold.context
@@ -273,7 +280,7 @@ class Study:
             estimate = sum(
                 e * e.dtype.type(weights[k]) for k, e in self._estimates(causal).items() if weights[k]
             )
-            result[causal] = HeldOut(np.asarray(estimate), np.concatenate(variances))
+            result[causal] = HeldOut(self.truth, np.asarray(estimate), np.concatenate(variances))
         return result
 
     def _window_covariance(self, causal: bool) -> np.ndarray:
@@ -283,7 +290,7 @@ class Study:
         return errors.T @ errors / len(errors)
 
     def stack(self, causal: bool) -> Stack:
-        data, weights = self.data, self.weights[causal]
+        data, weights, held = self.data, self.weights[causal], self.held_out[causal]
         tracker = Filter(self.dynamics, data.step)
         sight, used = Sight(data.whole.sensors[:-3].T.copy(), self.noise), np.ones(len(self.noise), bool)
         times = np.arange(1 if tracker.static else 30) * data.step
@@ -298,19 +305,13 @@ class Study:
             window, windowed = self._shapes[causal].learn(data.whole, causal), self._window_covariance(causal)
         rotation = np.linalg.eigh((1 - weights[WINDOW]) * usual + weights[WINDOW] * windowed)[1]
         return Stack(
-            weights, window, rotation, (windowed @ rotation * rotation).sum(0), self.calibration(causal)
+            weights,
+            window,
+            rotation,
+            (windowed @ rotation * rotation).sum(0),
+            1.2 * float(usual.diagonal() @ data.whole.shares),
+            held.calibration,
         )
-
-    def calibration(self, causal: bool) -> np.ndarray:
-        """The factor on each variable's variance that puts 95% of the held-out errors within 1.96 std."""
-        held, calibration = self.held_out[causal], np.ones(self.truth.shape[1])
-        for v in range(len(calibration)):
-            if (varies := held.variance[:, v] > 0).any():
-                ratios = (
-                    np.square(held.estimate[:, v] - self.truth[:, v])[varies] / held.variance[:, v][varies]
-                )
-                calibration[v] = np.quantile(ratios[:: len(ratios) // 200_000 + 1], 0.95) / 1.96**2
-        return calibration
 
     @cached_property
     def dynamics(self) -> Dynamics:

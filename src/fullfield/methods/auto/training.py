@@ -1,8 +1,9 @@
 """The training data in the compact, scaled form that the experts learn from, and its folds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -50,10 +51,10 @@ class Training:
     def folds(self) -> list["Fold"]:
         """Hold out whole runs if there are enough, else blocks of time: never scattered rows."""
         rows = np.arange(len(self.times))
-        count = min(4 if len(rows) < 1000 else 3, len(rows))
+        count = min(8 if len(rows) < 60 else 4 if len(rows) < 1000 else 3, len(rows))
         longest = int(np.clip(len(rows) // 10, 200, 600))
-        if self.runs.max() >= count - 1 and np.bincount(self.runs).max() < len(rows) / 2:
-            count = min(2 * count if len(rows) < 40 else count, self.runs.max() + 1)
+        if self.runs.max() >= min(count, 4) - 1 and np.bincount(self.runs).max() < len(rows) / 2:
+            count = min(count, self.runs.max() + 1)
             held = [rows[self.runs % count == k] for k in range(count)]
             tested = [
                 np.concatenate(np.array_split(h, 4 * -(-len(h) // longest))[:: -(-len(h) // longest)])
@@ -71,6 +72,7 @@ class Fold:
     data: Training
     train: np.ndarray
     test: np.ndarray
+    learnt: dict[Any, Any] = field(default_factory=dict, init=False)  # results by their settings
 
     @cached_property
     def _pod(self) -> tuple[np.ndarray, np.ndarray]:

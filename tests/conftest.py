@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from flows import turbulence, wake
+
+import fullfield as ff
+
+
+@pytest.fixture(scope="session")
+def train():
+    return wake(np.arange(90) * 0.2)
+
+
+@pytest.fixture(scope="session")
+def later():
+    return wake(30 + np.arange(80) * 0.2)
+
+
+@pytest.fixture(scope="session")
+def lattice(train):
+    return ff.Sensors.every(train, "x=5,y=4")
+
+
+@pytest.fixture(scope="session")
+def model(train, lattice):
+    return ff.fit(train, lattice)
+
+
+@pytest.fixture(scope="session")
+def readings(later, lattice):
+    return ff.sample(later, lattice)
+
+
+@pytest.fixture(scope="session")
+def eddies():
+    """A model of random eddies, with unseen fields and their readings."""
+    data = turbulence(700)
+    sensors, test = ff.Sensors.every(data, "x=6,y=4"), data.isel(time=slice(400, None))
+    return ff.fit(data.isel(time=slice(400)), sensors), test, ff.sample(test, sensors)

@@ -1,0 +1,52 @@
+"""Small flows with known values at any place and time."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+X, Y = np.linspace(0, 6, 31), np.linspace(-1, 1, 13)
+
+
+def wave(t, x, y, speed=1.0):
+    """u and v of a travelling wave with two harmonics."""
+    phase, envelope = 1.3 * x - 1.1 * speed * t, np.exp(-(y**2))
+    u = 1 + envelope * (y * np.sin(phase) + 0.3 * np.cos(2 * phase + y))
+    return u, envelope * (np.cos(phase) + 0.1 * np.sin(3 * phase - y))
+
+
+def wake(times, speed=1.0, x=X, y=Y):
+    u, v = wave(np.asarray(times)[:, None, None], x[:, None], y, speed)
+    dims = ("time", "x", "y")
+    return xr.Dataset({"u": (dims, u, {"units": "m/s"}), "v": (dims, v)}, {"time": times, "x": x, "y": y})
+
+
+def turbulence(count, seed=0, memory=0.9, shape=(24, 12), length=2.0):
+    """A smooth Gaussian field that drifts one cell along x in each step, and slowly renews itself."""
+    from scipy.ndimage import gaussian_filter
+
+    rng = np.random.default_rng(seed)
+    values = gaussian_filter(rng.normal(size=(count, *shape)), (0, length, length), mode="wrap")
+    values /= values.std()
+    for t in range(1, count):
+        values[t] = memory * np.roll(values[t - 1], 1, 0) + np.sqrt(1 - memory**2) * values[t]
+    coords = {"time": np.arange(count) * 0.5, "x": np.arange(shape[0]) * 1.0, "y": np.arange(shape[1]) * 1.0}
+    return xr.Dataset({"u": (("time", "x", "y"), values)}, coords)
+
+
+def sensors_at(*positions):
+    table = pd.DataFrame(positions, columns=["x", "y"])
+    return table.assign(name=[f"s{i}" for i in range(len(table))])
+
+
+def error(field, truth, names=None):
+    """Relative to the fluctuations, in per cent, worked out without the library."""
+    truth = truth.sel(time=field.time, method="nearest")
+    ratios = [
+        np.nansum((field[v].values - truth[v].values) ** 2) / np.nansum((truth[v] - truth[v].mean("time")) ** 2)
+        for v in names or truth
+    ]
+    return 100 * float(np.sqrt(ratios).mean())
+
+
+def coverage(field, truth, name="u"):
+    return float((abs(field[name].values - truth[name].values) <= 1.96 * field[f"{name}_std"].values).mean())
