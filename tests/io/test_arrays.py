@@ -29,7 +29,7 @@ def save_v73(path, arrays):
 
 
 def save_hdf5(path, arrays):
-    with h5py.File(path, "w") as file:
+    with h5py.File(path, "w", userblock_size=2**22 if "large" in path.name else 0) as file:
         file.update({f"results/{name}": array for name, array in arrays.items()})
 
 
@@ -48,6 +48,7 @@ SAVERS = {
         path, **{k: np.asfortranarray(a) for k, a in arrays.items()}
     ),
     "a.h5": save_hdf5,
+    "large.h5": save_hdf5,
     "a.zarr": save_zarr,
 }
 

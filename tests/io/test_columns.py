@@ -68,12 +68,17 @@ TECPLOT = {
     + 'TEXT X=1, T="a"\n',
     "unsized": HEAD + table(),
 }
+QUADS = "ZONE N=6, E=2, ZONETYPE=FEQUADRILATERAL, DATAPACKING=BLOCK, VARLOCATION=([3-4]=CELLCENTERED), "
 ELEMENTS = (
-    HEAD + "ZONE N=6, E=2, ZONETYPE=FEQUADRILATERAL, DATAPACKING=BLOCK, VARLOCATION=([3-4]=CELLCENTERED), SOLUTIONTIME=1\n"
-    + words(X, Y) + "1 2\n3 4\n1 2 5 4\n2 3 6 5\n"
-    "ZONE N=6, E=2, ZONETYPE=FEQUADRILATERAL, DATAPACKING=BLOCK, VARLOCATION=([3-4]=CELLCENTERED), SOLUTIONTIME=0.5\n"
+    HEAD
+    + QUADS
+    + "SOLUTIONTIME=1\n"
+    + words(X, Y)
+    + "1 2\n3 4\n1 2 5 4\n2 3 6 5\n"
+    + QUADS
+    + "SOLUTIONTIME=0.5\n"
     "VARSHARELIST=([1,2]=1), CONNECTIVITYSHAREZONE=1\n5 6 7 8\n"
-)  # fmt: skip
+)
 
 
 def opened(folder, text, name="a.dat", encoding="utf-8", **options):

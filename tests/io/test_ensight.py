@@ -43,7 +43,8 @@ def write_case(folder, binary):
         (folder / f"a.p{step}").write_bytes(encoded("p", *parts))
     (folder / "a.case").write_text(
         "FORMAT\ntype: ensight gold\nGEOMETRY\nmodel: a.geo\nVARIABLE\nscalar per node: 1 p a.p*\nTIME\n"
-        "time set: 1\nnumber of steps: 2\nfilename start number: 0\nfilename increment: 1\ntime values: 0.1 0.3\n"
+        "time set: 1\nnumber of steps: 2\nfilename start number: 0\nfilename increment: 1\n"
+        "time values: 0.1 0.3\n"
     )
     return folder
 

@@ -135,6 +135,14 @@ def test_a_cut_field_is_named_with_its_time(tmp_path, binary):
         ds.p.load()
 
 
+def test_a_collated_case_gets_its_remedy(tmp_path):
+    write_case(tmp_path, decomposed=True)
+    shutil.rmtree(tmp_path / "processor1")
+    (tmp_path / "processor0").rename(tmp_path / "processors2")
+    with pytest.raises(FullfieldError, match="reconstructPar"):
+        open_field(tmp_path)
+
+
 def test_a_moving_mesh_is_refused(tmp_path):
     write_mesh(write_case(tmp_path) / "10/polyMesh", EDGES * 1.01)
     with pytest.raises(FullfieldError, match="time 10 has another mesh"):

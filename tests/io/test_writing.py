@@ -153,7 +153,8 @@ from fullfield.io.formats import from_array, write_field
 from fullfield.messages import FullfieldError
 ds = from_array(np.random.default_rng(0).random((2, 300, 300)), "time,y,x")
 resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-for name in "a.nc a.zarr a.npz a.npy a.mat big.mat".split() + ["a.pvd"] * bool(importlib.util.find_spec("pyvista")):
+series = ["a.pvd"] if importlib.util.find_spec("pyvista") else []
+for name in ["a.nc", "a.zarr", "a.npz", "a.npy", "a.mat", "big.mat", *series]:
     matlab.V5_LIMIT = 1 if name == "big.mat" else 2**30
     try:
         write_field(ds, name)

@@ -21,13 +21,11 @@ def parse(text: str, source: object, names: tuple[str, ...]) -> Zone:
     comma = (
         separator != "," and "," in body and cells.decimal_mark(re.split(r"[\s;|]+", body[: 2**16])) != "."
     )
-    table = rows(body, separator, "," if comma else ".", source).dropna(how="all")
-    headings = list(names) or _headings(above, separator, table.shape[1])
-    while (
-        table.shape[1] > len(headings) and table[table.columns[-1]].isna().all()
-    ):  # a separator ends each row
-        table = table.iloc[:, :-1]
-    columns = [_numeric(table[label], "," if comma else ".", source) for label in table.columns]
+    table = rows(body, separator, "," if comma else ".", source)
+    headings = list(names) or _headings(above, separator, len(table))
+    while len(table) > len(headings) and pd.isna(table[-1]).all():  # a separator ends each row
+        table.pop()
+    columns = [_numeric(column, "," if comma else ".", source) for column in table]
     kind = "OpenPIV" if headings[:4] == ["x", "y", "u", "v"] and above[-1:] and "#" in above[-1] else "CSV"
     if not headings:
         numeric = [column for column in columns if column is not None]
@@ -73,16 +71,14 @@ def _headings(above: list[str], separator: str, count: int) -> list[str]:
     return []
 
 
-def _numeric(column: pd.Series, mark: str, source: object) -> np.ndarray | None:
+def _numeric(column: np.ndarray, mark: str, source: object) -> np.ndarray | None:
     """None for a column of labels."""
-    if column.dtype.kind in "fiub":
-        return column.to_numpy(float)
-    values, is_text = cells.numbers(column.fillna("").astype(str), mark, str(source))
+    if column.dtype.kind == "f":
+        return column
+    values, is_text = cells.numbers(map(str, column), mark, str(source))
     if is_text.mean() > 0.5:
         return None
     if is_text.any():
         row = int(is_text.argmax())
-        raise FullfieldError(
-            f"{source}: {str(column.iloc[row])[:40]!r} in data row {row + 1} is not a number."
-        )
+        raise FullfieldError(f"{source}: {str(column[row])[:40]!r} in data row {row + 1} is not a number.")
     return values

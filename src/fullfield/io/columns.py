@@ -15,7 +15,7 @@ from fullfield.io.layout import Layout
 from fullfield.io.lazy import reading
 from fullfield.io.series import Snapshot, file_times, lazy_series
 from fullfield.io.text import decode, read_text
-from fullfield.io.zones import Meaning, Zone, axis_of, lattice, understand
+from fullfield.io.zones import Meaning, Zone, axis_of, lattice, times_of, understand
 from fullfield.messages import FullfieldError, note
 
 MAX_BYTES = 4 * 2**30  # of one file, which is parsed whole
@@ -98,7 +98,7 @@ def _steps(path: Path, names: tuple[str, ...]) -> list[list[Zone]]:
 
 
 def _by_time(zone: Zone, path: Path) -> list[Zone]:
-    times = understand(zone, path).times
+    times = times_of(zone)
     if times is None:
         return [zone]
     distinct, counts = np.unique(times, return_counts=True)
@@ -123,7 +123,7 @@ def _peek(kind: str, names: tuple[str, ...], path: Path) -> float | None:
         head = decode(file.read(2**14)).replace("\r", "\n")
     if kind != "CSV":
         return tecplot.first_time(head)
-    times = understand(cloud.parse(head.rpartition("\n")[0], path, names), path).times
+    times = times_of(cloud.parse(head.rpartition("\n")[0], path, names))
     return None if times is None else float(times[0])
 
 

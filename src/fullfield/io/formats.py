@@ -11,7 +11,7 @@ from fullfield.field.understand import time_dimension
 from fullfield.io.arrays import label
 from fullfield.io.catalog import WRITERS, PathLike, identify
 from fullfield.io.layout import Layout, Spacing, Words
-from fullfield.io.lazy import reading
+from fullfield.io.lazy import as_float, reading
 from fullfield.io.output import STEPS, check_output, whole
 from fullfield.messages import FullfieldError, note
 
@@ -45,7 +45,7 @@ def from_array(
 ) -> xr.Dataset:
     """Label an array in memory (or a Dask array) without copying it."""
     if isinstance(array, np.ma.MaskedArray):
-        array = array.astype(np.result_type(array.dtype, np.float32)).filled(np.nan)
+        array = np.ma.filled(array.astype(as_float(array.dtype)), np.nan)
     if not hasattr(array, "dask") or isinstance(array, xr.DataArray):
         array = np.asarray(array)
     return _finished(label({"field": array}, Layout.parse(dims, names, dt, spacing), "The array"))

@@ -14,15 +14,20 @@ from fullfield.io.lazy import Key, Stored, slabs, take
 
 
 def read(paths: list[Path], layout: Layout) -> xr.Dataset:
-    return join_files(_read_file, paths, layout)
+    small = len(paths) == 1 and paths[0].stat().st_size < 2**22  # quicker to read now than to open again
+    return join_files(partial(_read_file, now=small), paths, layout)
 
 
-def _read_file(path: Path, layout: Layout) -> xr.Dataset:
+def _read_file(path: Path, layout: Layout, now: bool) -> xr.Dataset:
     with h5py.File(path) as file:
         found = datasets(file)
         scaled = any("DIMENSION_LIST" in item.attrs for name, item in found.items() if "/" not in name)
         if "_NCProperties" not in file.attrs and (layout.dims or not scaled):
-            ds = label({name: stored(item, path) for name, item in found.items()}, layout, path)
+            arrays = {
+                name: item[...] if now and item.nbytes < 2**22 else stored(item, path)
+                for name, item in found.items()
+            }
+            ds = label(arrays, layout, path)
             for name, item in found.items():
                 units = item.attrs.get("units")
                 if isinstance(units, str | bytes) and (leaf := name.rpartition("/")[2]) in ds.variables:

@@ -53,7 +53,8 @@ class _Deferred(BackendArray):
 
 def deferred(fetch: Callable[[Key], Any], shape: tuple[int, ...], dtype: Any, path: object) -> Any:
     """Data for an xarray Variable, read by `fetch`, which must be picklable."""
-    return indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(_Deferred(fetch, shape, dtype, path)))
+    lazy: Any = indexing.LazilyIndexedArray(_Deferred(fetch, shape, dtype, path))
+    return indexing.CopyOnWriteArray(lazy)
 
 
 class Together:
@@ -128,7 +129,7 @@ def take(array: Any, key: Key) -> np.ndarray:
     lists = [axis for axis, part in enumerate(key) if isinstance(part, np.ndarray)]
     if not lists:
         return array[key]
-    box = [slice(part, part + 1) if isinstance(part, int | np.integer) else part for part in key]
+    box: list[Any] = [slice(part, part + 1) if isinstance(part, int | np.integer) else part for part in key]
     for axis in lists[1:]:
         box[axis] = slice(key[axis].min(), key[axis].max() + 1) if len(key[axis]) else slice(0)
     box[lists[0]], repeats = np.unique(key[lists[0]], return_inverse=True)

@@ -49,7 +49,8 @@ def unpack(arrays: Mapping[str, Any], layout: Layout, source: object) -> xr.Data
     if MANIFEST not in arrays:
         return label(arrays, layout, source)
     manifest = json.loads(np.asarray(arrays[MANIFEST]).item())
-    fields, coords = {}, {}
+    fields: dict[str, xr.Variable] = {}
+    coords: dict[str, xr.Variable] = {}
     for key, entry in manifest["arrays"].items():
         array, dims, shape = arrays[key], tuple(entry["sizes"]), tuple(entry["sizes"].values())
         if entry["role"] == "field" and isinstance(array, Stored) and array.shape == shape:

@@ -76,7 +76,7 @@ def _read_v73(path: Path) -> dict[str, Any]:
 
 def write(ds: xr.Dataset, path: Path) -> None:
     small, fields = pack(ds)
-    largest = max(array.nbytes for array in [*small.values(), *fields.data_vars.values()])
+    largest = max([array.nbytes for array in small.values()] + [field.nbytes for field in fields.values()])
     (_write_v5 if largest < V5_LIMIT else _write_v73)(small, fields, path)
 
 

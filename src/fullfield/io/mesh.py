@@ -73,7 +73,7 @@ def rebuilt(coords: xr.Dataset) -> tuple[pv.UnstructuredGrid, bool, np.ndarray]:
             grid.InsertNextCell(pv.CellType.VERTEX, 1, [int(point)])
         kept = np.r_[kept, np.ones(len(loose), bool)]
     (grid.cell_data if on_cells else grid.point_data)["owner"] = owner
-    part = grid.extract_cells(np.flatnonzero(kept))
+    part = grid.extract_cells(kept)
     owner = np.array((part.cell_data if on_cells else part.point_data)["owner"])
     part.clear_data()
     return part, on_cells, owner
@@ -112,7 +112,7 @@ class _Finder:
 
     def __init__(self, grid: pv.UnstructuredGrid) -> None:
         self.grid, self.cells, self.slack = grid, _locator(grid), 1e-9 * grid.length
-        self.surface: tuple[vtkStaticCellLocator, np.ndarray] | None = None
+        self.surface: tuple[Any, np.ndarray] | None = None
 
     def closest(self, position: np.ndarray) -> tuple[float, int, list[float]]:
         near = vtkIdList()
@@ -127,20 +127,22 @@ class _Finder:
         if self.surface is None:
             faces, owners = surface_of(self.grid)
             self.surface = _locator(faces), owners
-        foot, face, squared = [0.0] * 3, reference(0), reference(0.0)
+        foot, face = [0.0] * 3, reference(0)
+        squared: Any = reference(0.0)
         self.surface[0].FindClosestPoint(position, foot, vtkGenericCell(), face, reference(0), squared)
         number = int(self.surface[1][int(face)])
         return min(best, (float(squared) ** 0.5, number, self._evaluate(number, foot)[1]))
 
     def _evaluate(self, number: int, position: Any) -> tuple[float, list[float]]:
-        cell, squared = self.grid.GetCell(number), reference(0.0)
+        cell = self.grid.GetCell(number)
+        squared: Any = reference(0.0)
         weights = [0.0] * cell.GetNumberOfPoints()
         if cell.EvaluatePosition(position, [0.0] * 3, reference(0), [0.0] * 3, squared, weights) < 0:
             return np.inf, [1.0] * len(weights)  # a collapsed cell
         return abs(float(squared)) ** 0.5, weights
 
 
-def _locator(data: Any) -> vtkStaticCellLocator:
+def _locator(data: Any) -> Any:
     locator = vtkStaticCellLocator()
     locator.SetDataSet(data)
     locator.BuildLocator()

@@ -29,6 +29,8 @@ def read(paths: list[Path], layout: Layout) -> xr.Dataset:
     folders, others = (parallel, serial) if decomposed else (serial, parallel)
     if not folders:
         raise FullfieldError(f"{case} has no time folders. Run the solver first.")
+    if decomposed and ranks[0].name.startswith("processors"):
+        raise FullfieldError(f"{case} is decomposed in the collated format. Run reconstructPar on it first.")
     if unread := sorted(set(others) - set(folders)):
         note(f"{case}: times {listing(unread)} are left out, as the case is only partly reconstructed.")
     units = _fields(case, folders)

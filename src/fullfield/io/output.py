@@ -52,7 +52,7 @@ def whole(path: PathLike, inputs: Iterable[PathLike] = (), size: int = 0) -> Ite
         # The NetCDF and HDF5 libraries report a failed write as a RuntimeError.
         if isinstance(error, RuntimeError) and not any(word in str(error) for word in ("NetCDF", "errno")):
             raise
-        code = getattr(error, "errno", None)
+        code = getattr(error, "errno", 0)
         cause = os.strerror(code) if code in errno.errorcode else str(error)
         raise FullfieldError(
             f"Cannot write {path}: {cause}. Check the disk's free space; earlier files are unchanged."

@@ -14,8 +14,9 @@ def davis(text: str, source: object) -> Zone:
     header, _, body = text.partition("\n")
     line = body[: body.find("\n")]
     separator = ";" if ";" in line else "\t" if "\t" in line else " "
-    table = rows(body, separator, "," if "," in body else ".", source).dropna(axis=1, how="all")
-    columns, quoted = list(table.to_numpy(float).T), re.findall(r'"([^"]*)"', header)
+    table = np.array(rows(body, separator, "," if "," in body else ".", source), float)
+    columns = [column for column in table if not np.isnan(column).all()]
+    quoted = re.findall(r'"([^"]*)"', header)
     if len(quoted) == len(columns) and axis_of(quoted[0]):  # DaVis 10 names each column
         names = {"Vx": "u", "Vy": "v", "Vz": "w"}
         headings = [re.sub(r"^V[xyz]\b", lambda found: names[found[0]], heading) for heading in quoted]
@@ -24,9 +25,9 @@ def davis(text: str, source: object) -> Zone:
     else:
         raise FullfieldError(f"{source} is a DaVis export, but not of a vector field.")
     sizes = re.search(r'(\d+)\s+(\d+)\s*"', header)
-    if sizes and len(table) % max(promised := int(sizes[1]) * int(sizes[2]), 1):
+    if sizes and table.shape[1] % max(promised := int(sizes[1]) * int(sizes[2]), 1):
         raise FullfieldError(
-            f"{source} has {len(table):,} vectors where its header promises {promised:,}. "
+            f"{source} has {table.shape[1]:,} vectors where its header promises {promised:,}. "
             "It may be cut short: export it again, with every vector."
         )
     velocity = [n for n, heading in enumerate(headings) if name_and_unit(heading)[0] in ("u", "v", "w")]

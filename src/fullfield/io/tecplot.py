@@ -33,7 +33,8 @@ def _time(settings: dict[str, str]) -> float | None:
 def _header(text: str) -> tuple[list[str], dict[str, str]]:
     """The names of the variables, if given here, and the settings."""
     tokens = [token for token in _TOKEN.findall(text) if token[0] != "#"]
-    names, settings = [], {}
+    names: list[str] = []
+    settings = {}
     for at, token in enumerate(tokens[:-2]):
         if tokens[at + 1] != "=":
             continue
@@ -99,11 +100,11 @@ def _zone(names: list[str], settings: dict[str, str], body: str, earlier: list[Z
     by_point = not centred and ("POINT" in packing or (not packing and width == len(own)))
     values = _numbers(body, by_point and width == len(own) and not links, source)
     if shape and not {"I", "J", "K"} & set(settings):
-        nodes, shape = len(values) // len(own), ()
+        nodes, shape = values.size // len(own), ()
     lengths = [cells if n in centred else nodes for n in own]
-    if len(values) != sum(lengths) + links or nodes < 1 or min(shape, default=1) < 1:
+    if values.size != sum(lengths) + links or nodes < 1 or min(shape, default=1) < 1:
         raise FullfieldError(
-            f"{source}: zone {len(earlier) + 1} has {len(values):,} values where its header promises "
+            f"{source}: zone {len(earlier) + 1} has {values.size:,} values where its header promises "
             f"{sum(lengths) + links:,}. It may be cut short: export it again."
         )
     data = values[: sum(lengths)]
@@ -137,12 +138,13 @@ def _lists(setting: str, count: int) -> list[tuple[list[int], str]]:
 
 
 def _numbers(body: str, tabular: bool, source: object) -> np.ndarray:
+    """The numbers in the order of the file; as rows, if it is `tabular`."""
     if tabular:
         with suppress(ValueError):  # the general way below is slower, and names the fault
             separator = "," if "," in body[: body.find("\n")] else " "
-            values = rows(body, separator, ".", source).to_numpy(float)
+            values = np.array(rows(body, separator, ".", source), float)
             if not np.isnan(values).any():
-                return values.ravel()
+                return values.T
     with suppress(ValueError):
         return np.array(body.replace(",", " ").split(), float)
     body = re.split(r"(?im)^\s*(?:TEXT|GEOMETRY|DATASETAUXDATA|VARAUXDATA)\b", re.sub(r"#.*", "", body))[0]

@@ -66,6 +66,7 @@ def _peek(path: Path) -> float | None:
 
 
 def _read_index(path: Path) -> xr.Dataset:
+    entries: list[tuple[Any, object, str]]
     if path.suffix.lower() == ".series":
         entries = [(item["time"], 0, item["name"]) for item in json.loads(path.read_bytes())["files"]]
     else:

@@ -72,7 +72,7 @@ def _leaves(data: Any) -> Iterator[Any]:
 
 
 def _joined(data: Any) -> Any:
-    """One dataset from the parts that fill the domain; boundary parts, having fewer dimensions, are left out."""
+    """One dataset from the parts that fill the domain. Boundaries have fewer dimensions, and are left out."""
     parts = list(_leaves(data))
     if not parts:
         raise OSError("it holds no points")
@@ -189,7 +189,7 @@ def series(
     marks: Mapping[str, np.ndarray] | None = None,
     units: Mapping[str, str] | None = None,
 ) -> xr.Dataset:
-    """`merge` counts coincident points once, `order` rearranges cells, and `marks` are extra coordinates."""
+    """`merge` counts coincident points once, `order` rearranges cells, `marks` are extra coordinates."""
     with reading(labels[0]):
         first = fetch(0, None) if first is None else first
         data = _joined(first)
@@ -197,9 +197,7 @@ def series(
         cells = bool(on_cells) and len(on_cells) >= len(on_points)
         snapshot = _snapshot(data, cells)
     if moved := sorted(set(on_points) - set(on_cells) if cells else set(on_cells) - set(on_points)):
-        note(
-            f"{labels[0]}: averaged {listing(moved)} onto the {'cells' if cells else 'points'}, like the rest."
-        )
+        note(f"{labels[0]}: averaged {listing(moved)} onto the {'cells' if cells else 'points'}.")
     attrs: dict[str, dict[str, str]] = {}
     for name, array in (on_points | on_cells).items():
         for part in components(name, array):

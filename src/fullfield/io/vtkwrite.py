@@ -58,8 +58,8 @@ def write(ds: xr.Dataset, path: Path, steps: Path, folder_name: str) -> None:
                 raise OSError(errno.ENOSPC, "")
         entry = {"timestep": repr(float(times[n])), "part": "0", "file": f"{folder_name}/{files[n]}"}
         ElementTree.SubElement(collection, "DataSet", entry)
-    extra: dict[str, Any] = {"vtk_files": files, "vtk_order": order, "vtk_time": time or ""}
-    np.savez(steps / LABELS, **small, **extra)
+    labels: dict[str, Any] = {**small, "vtk_files": files, "vtk_order": order, "vtk_time": time or ""}
+    np.savez(steps / LABELS, **labels)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(path, "utf-8", xml_declaration=True)
 

@@ -29,7 +29,7 @@ def _read_store(path: Path, layout: Layout) -> xr.Dataset:
     except (KeyError, ValueError):  # xarray opens only groups whose arrays name their axes
         root = zarr.open(str(path.absolute()), mode="r")
         items = [("field", root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
-        arrays = {name: item for name, item in items if isinstance(item, zarr.Array)}
+        arrays = {name: item for name, item in sorted(items) if isinstance(item, zarr.Array)}
     lazy = {name: Stored(partial(_fetch, a), a.shape, a.dtype, a.chunks) for name, a in arrays.items()}
     return label(lazy, layout, path)
 

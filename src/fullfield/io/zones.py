@@ -2,7 +2,9 @@
 
 import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -43,10 +45,10 @@ class Meaning:
     attrs: dict[str, dict[str, str]] = field(default_factory=dict)
     centred: set[str] = field(default_factory=set)
     volume: np.ndarray | None = None
-    times: np.ndarray | None = None
     remarks: list[str] = field(default_factory=list)
 
 
+@lru_cache
 def name_and_unit(heading: str) -> tuple[str, str]:
     if _COMPONENT.fullmatch(heading) or _COORDINATE.fullmatch(heading.lower()):
         return heading, ""
@@ -54,9 +56,19 @@ def name_and_unit(heading: str) -> tuple[str, str]:
     return (spaced[1], spaced[2]) if spaced else split_unit(heading)
 
 
+@lru_cache
 def axis_of(heading: str) -> str | None:
     found = _COORDINATE.fullmatch(name_and_unit(heading)[0].lower())
     return _AXIS[found[1] or found[2]] if found else None
+
+
+def is_time(heading: str) -> bool:
+    name, unit = name_and_unit(heading)
+    return name.lower() == "time" or (name == "t" and unit in ("", "s", "ms"))
+
+
+def times_of(zone: Zone) -> np.ndarray | None:
+    return next((zone.columns[n] for n, heading in enumerate(zone.headings) if is_time(heading)), None)
 
 
 def understand(zone: Zone, source: object) -> Meaning:
@@ -71,9 +83,7 @@ def understand(zone: Zone, source: object) -> Meaning:
             flags[name] = values
         elif key in ("volume", "cell-volume", "cell volume") and not zone.centred:
             meaning.volume = values
-        elif key == "time" or (name == "t" and unit in ("", "s", "ms")):
-            meaning.times = values
-        elif not _COUNTERS.fullmatch(key) and key not in _QUALITY:
+        elif not (is_time(heading) or _COUNTERS.fullmatch(key) or key in _QUALITY):
             if (part := _COMPONENT.fullmatch(name)) and (not part[4] or f"{part[1]}_0" in names):
                 name, attrs["vector"] = part[1] + _AXIS[part[2] or part[3] or part[4]], part[1]
             name = name.replace("/", "_")  # NetCDF and HDF5 would take it for a group
@@ -114,12 +124,17 @@ def _hide_flagged(meaning: Meaning, name: str, codes: np.ndarray) -> None:
     meaning.fields |= {key: np.where(bad, np.nan, values) for key, values in fields.items()}
 
 
-def rows(body: str, separator: str, decimal: str, source: object) -> pd.DataFrame:
-    """The table in `body`, which has no heading."""
-    body_bytes = io.BytesIO(body.encode())
-    spaces = separator == " "
-    options = {"decimal": decimal, "skipinitialspace": True, "low_memory": False, "comment": "#"}
-    table = pd.read_csv(body_bytes, sep=r"\s+" if spaces else separator, header=None, **options)
+def rows(body: str, separator: str, decimal: str, source: object) -> list[np.ndarray]:
+    """The columns of `body`, which has no heading: floats, or objects where there is text."""
+    content, spaces = body.encode(), separator == " "
+    first = body[: body.find("\n")]
+    gap = r"\s+" if spaces and first.split(" ") != first.split() else separator
+    options = {"header": None, "decimal": decimal}
+    with suppress(ValueError):  # nothing but numbers is the usual case, and is parsed much faster
+        table = pd.read_csv(io.BytesIO(content), sep=gap, dtype=float, na_filter=False, **options)
+        return list(table.to_numpy().T)
+    lenient = {"skipinitialspace": True, "low_memory": False, "comment": "#"}
+    table = pd.read_csv(io.BytesIO(content), sep=r"\s+" if spaces else separator, **options, **lenient)
     if table[table.columns[-1]].hasnans:  # pandas fills short rows in silence
         # Between separators, a row may leave out its last empty cells, unless it is the unfinished last one.
         lines = body.split("\n") if spaces else [body.rpartition("\n")[2]]
@@ -130,7 +145,8 @@ def rows(body: str, separator: str, decimal: str, source: object) -> pd.DataFram
             raise FullfieldError(
                 f"{source} has a row with too few values. It may be cut short: export it again."
             )
-    return table
+    table = table.dropna(how="all")
+    return [column.to_numpy(float if column.dtype.kind in "fiub" else object) for _, column in table.items()]
 
 
 def lattice(positions: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray] | None:
