@@ -299,3 +299,9 @@ def test_a_bad_option_is_refused_by_name(change):
 def test_importing_the_method_does_not_import_jax():
     code = "import sys, fullfield.methods.svdnet; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1e9])
+def test_an_unscaled_fit_works_in_any_units(unit):
+    data = unit * wave()
+    assert (unseen_error(data, rebuilt(*fitted(data, scale="none"))) < 0.15).all()

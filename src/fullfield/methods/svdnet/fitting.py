@@ -51,6 +51,8 @@ def fit(field: Field, channels: Channels, readings: np.ndarray, n_train: int, op
     gain, biases = _start(targets.cores[training], singular[training])
     sides = [_Inputs.of(inputs[training], rng) for inputs in (left, right)]
     offset = (abs(survey.low - low) > LARGE_OFFSET * (survey.high - survey.low)).any()
+    if offset and options.scale == "none" and not steady:
+        note("A variable has a large offset, which unscaled training handles badly; use --scale minmax.")
     dtype = np.dtype(np.float64 if offset else np.float32)
     arrays = sides[0].reduce(left), singular * gain, sides[1].reduce(right), targets.cores, targets.rest
     first, second = (

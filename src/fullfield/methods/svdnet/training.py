@@ -62,16 +62,21 @@ def unflatten(weights: Array, shapes: Shapes) -> Branches:
 
 
 def _adam(rate: Array) -> optax.GradientTransformation:
-    return optax.adam(rate, eps=1e-12)  # the usual 1e-8 would stall variables that are small in their units
+    return optax.adam(rate, eps=1e-18)  # the usual 1e-8 would stall a variable that is small beside others
 
 
-@partial(jax.jit, static_argnames=("shapes", "activation", "kind"))
+@partial(
+    jax.jit,
+    static_argnames=("shapes", "activation", "kind"),
+    compiler_options={"xla_backend_optimization_level": 1},  # compiles sooner and runs as fast
+)
 def _epoch(
     state: State,
     batches: tuple[Array, Array],
     examples: Examples,
     validation: Examples,
     rate: float,
+    unit: float,
     shapes: Shapes,
     activation: str,
     kind: str,
@@ -83,7 +88,7 @@ def _epoch(
         (weights, moments), (rows, shares) = state, batch
         chosen = jax.tree.map(lambda a: a.at[rows].get(mode="promise_in_bounds"), examples)
         value, gradient = jax.value_and_grad(objective)(weights, chosen, shares)
-        update, moments = _adam(rate).update(gradient, moments)
+        update, moments = _adam(rate).update(gradient / unit, moments)
         return (weights + update, moments), value
 
     state, values = jax.lax.scan(step, state, batches)
@@ -104,7 +109,9 @@ def train(
     shares = (used / used.sum(1, keepdims=True)).astype(dtype)
     curves: list[tuple[float, float]] = []
     weights, shapes = flatten(branches)
-    settings = options.learning_rate, shapes, options.activation, options.loss
+    # Gradients are taken relative to the field's size, so that their squares stay in range in any units.
+    unit = float(np.ptp(examples.cores) ** 2 if options.loss == "mse" else 1) or 1.0
+    settings = options.learning_rate, unit, shapes, options.activation, options.loss
     best, lowest, waited = weights, np.inf, 0
     with jax.enable_x64(dtype == np.float64), jax.default_matmul_precision("highest"):
         # Zeros made by NumPy, as JAX would compile a program to make them.
