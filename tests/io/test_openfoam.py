@@ -93,7 +93,7 @@ def test_every_form_of_a_case_gives_the_same_field(tmp_path, binary, decomposed)
     np.testing.assert_allclose(ds.Uy, np.outer(times, x), rtol=1e-6)
     np.testing.assert_allclose(ds.volume, np.diff(EDGES))
     assert (ds.Ux.attrs, ds.p.units) == ({"vector": "U", "units": "m s-1"}, "m2 s-2")
-    assert decomposed or ds.patch_outlet.values.tolist() == [0, 0, 0, 1]
+    assert ds.patch_outlet.values.tolist() == [0, decomposed, 0, 1]  # each part here has an outlet
     assert sorted(tmp_path.rglob("*")) == before
 
 

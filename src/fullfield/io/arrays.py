@@ -12,7 +12,7 @@ from fullfield.io.layout import Layout
 from fullfield.io.lazy import Key, Stored, Together, as_float, deferred
 from fullfield.messages import FullfieldError, listing
 
-_COORDINATE_NAMES = {"time": ("time", "t", "times")}
+_TIMES = ("time", "t", "times")
 _MESH_COORDINATES = ("x", "y", "z", "volume")
 
 
@@ -100,7 +100,7 @@ def _choose(variables: dict[str, Any], layout: Layout, source: object) -> tuple[
             f"{source} does not name its axes. It holds {found}. "
             "Give their order with --dims, from time, var, x, y, z and point: for example --dims time,y,x."
         )
-    reserved = {*(dim.lower() for dim in layout.dims), *_COORDINATE_NAMES["time"]} - {"t"}
+    reserved = {*(dim.lower() for dim in layout.dims), *_TIMES} - {"t"}
     reserved |= set(_MESH_COORDINATES) if "point" in layout.dims else set()
     fitting = [name for name, variable in variables.items() if len(variable.shape) == len(layout.dims)]
     picked = [name for word in layout.names for name in fitting if word in (name, _leaf(name))]
@@ -128,15 +128,13 @@ def _coordinates(
     coords: dict[str, Any] = {}
     steps = layout.steps(space)
     if "time" in sizes:
-        stored = [others[name] for name in _COORDINATE_NAMES["time"] if name in others]
+        stored = [others[name] for name in _TIMES if name in others]
         stored = [v for v in stored if prod(v.shape) == sizes["time"]]
         if stored and not layout.dt:
             coords["time"] = np.asarray(stored[0]).ravel()
         else:
             coords["time"] = ("time", layout.times(sizes["time"]), {"counted": 1})
-    elif stored := [
-        others[n] for n in _COORDINATE_NAMES["time"] if n in others and prod(others[n].shape) == 1
-    ]:
+    elif not layout.dt and (stored := [a for n, a in others.items() if n in _TIMES and prod(a.shape) == 1]):
         coords["time"] = np.asarray(stored[0]).item()
     if space == ["point"]:
         for name in _MESH_COORDINATES:

@@ -10,7 +10,7 @@ import xarray as xr
 from fullfield.io.arrays import label
 from fullfield.io.joined import join_files
 from fullfield.io.layout import Layout
-from fullfield.io.lazy import Key, Stored, slabs, take
+from fullfield.io.lazy import Key, Stored, is_whole, slabs, take
 
 
 def read(paths: list[Path], layout: Layout) -> xr.Dataset:
@@ -52,7 +52,8 @@ def stored(item: h5py.Dataset, path: Path) -> Stored:
 
 def _fetch(path: Path, name: str, key: Key) -> np.ndarray:
     with h5py.File(path) as file:
-        return np.asarray(take(file[name], key))
+        item = file[name]
+        return item[...] if is_whole(key, item.shape) else np.asarray(take(item, key))
 
 
 def write(ds: xr.Dataset, path: Path) -> None:

@@ -124,6 +124,11 @@ def slabs(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(min(n, max(1, 2**20 // max(prod(shape[axis + 1 :]), 1))) for axis, n in enumerate(shape))
 
 
+def is_whole(key: Key, shape: tuple[int, ...]) -> bool:
+    pairs = zip(key, shape, strict=True)
+    return all(isinstance(part, slice) and part.indices(n) == (0, n, 1) for part, n in pairs)
+
+
 def take(array: Any, key: Key) -> np.ndarray:
     """Index each axis on its own, as xarray does. `array` need only accept one list at a time."""
     lists = [axis for axis, part in enumerate(key) if isinstance(part, np.ndarray)]

@@ -125,7 +125,7 @@ class _Finder:
         if best[0] <= self.slack:
             return 0.0, best[1], best[2]
         if self.surface is None:
-            faces, owners = surface_of(self.grid)
+            faces, owners = _surface(self.grid)
             self.surface = _locator(faces), owners
         foot, face = [0.0] * 3, reference(0)
         squared: Any = reference(0.0)
@@ -149,7 +149,7 @@ def _locator(data: Any) -> Any:
     return locator
 
 
-def surface_of(grid: Any) -> tuple[Any, np.ndarray]:
+def _surface(grid: Any) -> tuple[Any, np.ndarray]:
     """The outer faces of a mesh, and the cell that owns each."""
     bare, skin = grid.NewInstance(), vtkDataSetSurfaceFilter()
     bare.CopyStructure(grid)

@@ -18,7 +18,7 @@ from fullfield.io.blocks import field_names, fill
 from fullfield.io.catalog import refuse_pickle
 from fullfield.io.joined import join_files
 from fullfield.io.layout import Layout
-from fullfield.io.lazy import Key, Stored, slabs, take
+from fullfield.io.lazy import Key, Stored, is_whole, slabs, take
 from fullfield.io.manifest import pack, unpack
 from fullfield.messages import FullfieldError, note
 
@@ -70,9 +70,7 @@ def _describe(file: IO[bytes], path: Path, size: int, start: int) -> Stored:
 
 
 def _mapped(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, key: Key) -> np.ndarray:
-    if all(
-        isinstance(part, slice) and part.indices(n) == (0, n, 1) for part, n in zip(key, shape, strict=True)
-    ):
+    if is_whole(key, shape):
         return np.fromfile(path, dtype, prod(shape), offset=offset).reshape(shape)
     # Mapped anew each time, so that pages already read do not stay charged to this process.
     return np.array(take(np.memmap(path, dtype, "r", offset, shape), key))

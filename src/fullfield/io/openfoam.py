@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyvista as pv
 import xarray as xr
 from vtkmodules.vtkIOParallel import vtkPOpenFOAMReader
 
 from fullfield.io import vtkread
 from fullfield.io.catalog import in_numeric_order
 from fullfield.io.layout import Layout
-from fullfield.io.mesh import surface_of
 from fullfield.messages import FullfieldError, listing, note
 
 _TIME = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
@@ -36,13 +34,14 @@ def read(paths: list[Path], layout: Layout) -> xr.Dataset:
     units = _fields(case, folders)
     source = _Case(case, decomposed, sorted(folders), list(units))
     first = _first_whole_snapshot(source)
+    meshes = [_mesh_folder(part, source.times[0]) for part in (ranks if decomposed else [case])]
     ds = vtkread.series(
         source,
         [f"{case} at time {folders[time].name}" for time in source.times],
         np.array(source.times),
-        _internal(first),
-        order=_serial_order(ranks, _internal(first).GetNumberOfCells()) if decomposed else None,
-        marks=_patches(first),
+        first,
+        order=_serial_order(meshes, first.GetNumberOfCells()) if decomposed else None,
+        marks=_patches(meshes, first.GetNumberOfCells()),
         units={name: unit for name, unit in units.items() if unit},
     )
     ds.encoding["format"] = "OpenFOAM, decomposed" if decomposed else "OpenFOAM"
@@ -104,20 +103,16 @@ class _Case:
         return _Case, (self.case, self.decomposed, self.times, self.fields)
 
     def __call__(self, index: int, names: list[str] | None) -> Any:
-        return _internal(self.read(index, names))
-
-    def read(self, index: int, names: list[str] | None, patches: bool = False) -> Any:
         with vtkread.guarded(strict=False):  # what the reader drops is named by the caller
             reader = self.reader = self.reader or self._open()
-            reader.EnableAllPatchArrays() if patches else reader.DisableAllPatchArrays()
-            reader.SetPatchArrayStatus("internalMesh", 1)
             for field in self.fields:
                 wanted = names is None or any(re.fullmatch(re.escape(field) + "[xyz]{0,2}", n) for n in names)
                 reader.SetCellArrayStatus(field, wanted)
             reader.UpdateTimeStep(self.times[index])
-            output = reader.GetOutput().NewInstance()
-            output.ShallowCopy(reader.GetOutput())
-            return output
+            shared = _internal(reader.GetOutput())
+            mesh = shared.NewInstance()
+            mesh.ShallowCopy(shared)
+            return mesh
 
     def _open(self) -> Any:
         reader = vtkPOpenFOAMReader()
@@ -130,6 +125,8 @@ class _Case:
         reader.UpdateInformation()
         reader.DisableAllCellArrays()
         reader.DisableAllPointArrays()
+        reader.DisableAllPatchArrays()
+        reader.SetPatchArrayStatus("internalMesh", 1)
         reader.DisableAllLagrangianArrays()
         return reader
 
@@ -146,12 +143,12 @@ def _internal(output: Any) -> Any:
 def _first_whole_snapshot(source: _Case) -> Any:
     """The first time, or the second if the first lacks fields. Whatever is dropped gets named."""
 
-    def absent(output: Any) -> list[str]:
-        return [name for name in source.fields if not _internal(output).GetCellData().HasArray(name)]
+    def absent(mesh: Any) -> list[str]:
+        return [name for name in source.fields if not mesh.GetCellData().HasArray(name)]
 
-    first = source.read(0, None, patches=True)
+    first = source(0, None)
     if (lacking := absent(first)) and len(source.times) > 1:
-        second = source.read(1, None, patches=True)
+        second = source(1, None)
         if gained := [name for name in lacking if name not in absent(second)]:
             note(
                 f"{source.case}: left out time {source.times[0]:g}, which has no readable {listing(gained)}."
@@ -166,47 +163,58 @@ def _first_whole_snapshot(source: _Case) -> Any:
     return first
 
 
-def _serial_order(ranks: list[Path], count: int) -> np.ndarray | None:
+def _labels(mesh: Path, name: str) -> np.ndarray | None:
+    """One of a mesh's lists of cell numbers, which VTK does not hand on."""
+    file = next((file for file in (mesh / name, mesh / f"{name}.gz") if file.is_file()), None)
+    content = _content(file) if file else b""
+    found = re.compile(rb"\n\s*(\d+)\s*([({])").search(content, content.find(b"}"))
+    if not found:
+        return None
+    header, body, size = content[: found.end()], content[found.end() :], int(found[1])
+    if found[2] == b"{":  # one value, repeated
+        return np.full(size, int(body.partition(b"}")[0]))
+    if re.search(rb"format\s+binary", header):
+        return np.frombuffer(body, "<i8" if b"label=64" in header else "<i4", size)
+    return np.fromstring(body.partition(b")")[0], int, size, sep=" ")
+
+
+def _mesh_folder(part: Path, time: float) -> Path:
+    """Meshing tools may leave the mesh in a time folder."""
+    found = {
+        float(f.parents[1].name): f.parent
+        for f in part.glob("*/polyMesh/owner*")
+        if _TIME.fullmatch(f.parents[1].name)
+    }
+    earlier = [at for at in found if at <= time]
+    return found[max(earlier)] if earlier else part / "constant" / "polyMesh"
+
+
+def _serial_order(meshes: list[Path], count: int) -> np.ndarray | None:
     """The order of cells that decomposePar started from, where it is recorded."""
-    numbers = []
-    for rank in ranks:
-        file = next(rank.glob("constant/polyMesh/cellProcAddressing*"), None)
-        content = _content(file) if file else b""
-        found = re.search(rb"\}.*?\n\s*(\d+)\s*\(", content, re.DOTALL)
-        if not found:
-            return None
-        header, body, size = content[: found.end()], content[found.end() :], int(found[1])
-        if re.search(rb"format\s+binary", header):
-            numbers.append(np.frombuffer(body, "<i8" if b"label=64" in header else "<i4", size))
-        else:
-            numbers.append(np.array(body.partition(b")")[0].split(), int))
+    numbers = [labels for mesh in meshes if (labels := _labels(mesh, "cellProcAddressing")) is not None]
+    if sum(map(len, numbers)) != count:
+        return None
     addresses = np.concatenate(numbers)
-    if len(addresses) == count and addresses.max() >= count:
-        raise FullfieldError(f"{ranks[0].parent} lacks some of its processor folders. Copy them all.")
-    return np.argsort(addresses) if len(addresses) == count else None
+    if addresses.max() >= count:
+        raise FullfieldError(f"{meshes[0].parents[2]} lacks some of its processor folders. Copy them all.")
+    return np.argsort(addresses)
 
 
-def _patches(output: Any) -> dict[str, np.ndarray]:
+def _patches(meshes: list[Path], count: int) -> dict[str, np.ndarray]:
     """For each patch, 1 for the cells that own one of its faces."""
-    from scipy.spatial import KDTree
-
-    def face_centres(faces: Any) -> np.ndarray:
-        offsets, links = (
-            pv.convert_array(a)
-            for a in (faces.GetPolys().GetOffsetsArray(), faces.GetPolys().GetConnectivityArray())
-        )
-        corners = pv.convert_array(faces.GetPoints().GetData())[links].astype(float)
-        return np.add.reduceat(corners, offsets[:-1]) / np.diff(offsets)[:, None]
-
-    while output.GetBlock(0).IsA("vtkMultiBlockDataSet"):
-        output = output.GetBlock(0)
-    if output.GetNumberOfBlocks() < 2:
-        return {}
-    mesh, boundary = _internal(output), pv.wrap(output.GetBlock(1))
-    surface, owners = surface_of(mesh)
-    tree, marks = KDTree(face_centres(surface), balanced_tree=False), {}
-    for name, patch in zip(boundary.keys(), boundary, strict=True):
-        if isinstance(patch, pv.PolyData) and patch.n_cells:
-            marks[f"patch_{name}"] = mark = np.zeros(mesh.GetNumberOfCells(), np.int8)
-            mark[owners[tree.query(face_centres(patch))[1]]] = 1
+    marks: dict[str, np.ndarray] = {}
+    start = 0
+    for mesh in meshes:
+        owner, boundary = _labels(mesh, "owner"), next(iter(sorted(mesh.glob("boundary*"))), None)
+        if owner is None or boundary is None:
+            return {}
+        text = re.sub(r"//.*", "", _content(boundary).decode(errors="replace"))
+        for name, entries in re.findall(r"([^\s(){};]+)\s*\{((?:[^{}]|\{[^{}]*\})*)\}", text):
+            patch = dict(re.findall(r"\b(type|nFaces|startFace)\s+(\w+)", entries))
+            if int(patch.get("nFaces", 0)) and not patch.get("type", "").startswith("processor"):
+                cells = owner[int(patch["startFace"]) :][: int(patch["nFaces"])]
+                marks.setdefault(f"patch_{name}", np.zeros(count, np.int8))[start + cells] = 1
+        if mesh != meshes[-1]:
+            neighbour = _labels(mesh, "neighbour")
+            start += 1 + max(owner.max(initial=-1), -1 if neighbour is None else neighbour.max(initial=-1))
     return marks

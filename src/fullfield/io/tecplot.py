@@ -51,7 +51,11 @@ def _header(text: str) -> tuple[list[str], dict[str, str]]:
 
 
 def parse(text: str, source: object) -> list[Zone]:
-    upper = text.encode("ascii", "replace").upper()
+    first = _DATA.search(text)
+    several = first and (
+        text.find("Z", first.end()) > 0 or text.find("z", first.end()) > 0
+    )  # quick to rule out
+    upper = text.encode("ascii", "replace").upper() if several else b""
     zones: list[Zone] = []
     names: list[str] = []
     start = 0
