@@ -14,13 +14,14 @@ from fullfield.field import Layout
 from fullfield.methods.svdnet import SvdNet
 from fullfield.model import Model
 from fullfield.model.validation import SIGMAS
+from fullfield.placement import Placement
 from fullfield.report.panels import Figure, plain, styled, with_units
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]  # Okabe and Ito's
 ERROR = "error, % of the fluctuations"
 
 
-def charts_of(result: Any) -> dict[str, Callable[[], Figure]]:
+def charts_of(result: Model | Score | Placement) -> dict[str, Callable[[], Figure]]:
     """Those that `result` has the figures for, by name, each still to be drawn."""
     charts: dict[str, Callable[[], Figure]] = {}
     if isinstance(result, Model):

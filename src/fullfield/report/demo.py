@@ -7,14 +7,17 @@ from importlib.resources import files
 from pathlib import Path
 
 import pandas as pd
+import xarray as xr
+from matplotlib.patches import Circle
 
 from fullfield.api.data import open, sample, write
 from fullfield.api.fitting import fit
+from fullfield.field.understand import layout_of
 from fullfield.io.tables import write_table
 from fullfield.messages import FullfieldError, listing, log
 from fullfield.model.validation import as_text
 from fullfield.report.page import write_report
-from fullfield.report.panels import DPI, Panel, compared, draw, moment
+from fullfield.report.panels import DPI, INK, MASKED, Figure, Panel, compared, draw, moment
 from fullfield.report.view import View
 from fullfield.sensors import Sensors
 
@@ -41,8 +44,8 @@ def demo(folder: Path) -> str:
         name for name in NAMES if (folder / name).exists() and _checksum(folder / name) not in ours
     ]:
         raise FullfieldError(
-            f"The demo would overwrite {listing(others)} in {folder}, which it did not write or which changed "
-            "since. Choose another folder with -o."
+            f"The demo would overwrite {listing(others)} in {folder}, which it did not write or "
+            "which changed since. Choose another folder with -o."
         )
     with tempfile.TemporaryDirectory(prefix=f"{RECEIPT}-", dir=folder) as name:
         summary = _run(draft := Path(name))
@@ -85,19 +88,35 @@ def _run(folder: Path) -> str:
     errors = pd.DataFrame(
         {name: model.validation.table("test")["relative"] for name, model in models.items()}
     )
-    layout, row = models["auto"].layout, len(readings) // 2
-    view, where, truth = View.of(layout), sensors.positions(layout), unseen["v"].values[row].ravel()
-    (actual, auto, auto_error), (_, net, net_error) = (
-        compared(view, "v", truth, field["v"].values[row].ravel(), None) for field in fields.values()
-    )
-    given = Panel(f"What is given: {len(sensors)} sensors", 0 * actual.picture, actual.scale, where)
-    rows = [[actual, given]] + [
-        [
-            replace(found, title=f"Rebuilt by {name}"),
-            replace(error, title=f"Error of {name}: {errors[name]['v']:.2g}% of the fluctuations"),
-        ]
-        for name, found, error in (("auto", auto, auto_error), ("svdnet", net, net_error))
-    ]
-    title = f"A cylinder wake at {moment(layout.clock, readings.index[row])}, which neither method has seen"
-    draw(view, rows, title).savefig(folder / "demo.png", dpi=DPI)
+    _picture(unseen, sensors, readings, fields, errors.loc["v"]).savefig(folder / "demo.png", dpi=DPI)
     return f"Error on the {len(readings)} unseen snapshots, in % of the fluctuations:\n\n{as_text(errors)}"
+
+
+def _picture(
+    truth: xr.Dataset,
+    sensors: Sensors,
+    readings: pd.DataFrame,
+    fields: dict[str, xr.Dataset],
+    errors: pd.Series,
+) -> Figure:
+    layout, row = layout_of(truth), len(readings) // 2
+    view = View.of(layout)
+    (actual, auto, auto_error), (_, net, net_error) = (
+        compared(view, "v", truth["v"].values[row].ravel(), field["v"].values[row].ravel(), None)
+        for field in fields.values()
+    )
+    rows = [[actual, Panel(f"Given: {len(sensors)} sensors", 0 * actual.picture, actual.scale)]]
+    for name, found, error in (("auto", auto, auto_error), ("svdnet", net, net_error)):
+        title = f"Error of {name} ({errors[name]:.2g}% of the fluctuations)"
+        rows.append(
+            [replace(found, title=f"Rebuilt by {name}"), Panel(title, error.picture, net_error.scale)]
+        )
+    when = moment(layout.clock, readings.index[row])
+    figure = draw(view, rows, f"Cross-stream velocity behind a cylinder at {when}, unseen in training")
+    for axes in figure.axes:
+        axes.add_patch(Circle((0, 0), 0.5, facecolor=MASKED, edgecolor=INK, linewidth=0.6))
+    given, values = figure.axes[1], readings.filter(like=".v").iloc[row]
+    colours = given.images[0].to_rgba(values.to_numpy())
+    x, y = sensors.positions(layout).T
+    given.scatter(x, y, s=45, c=colours, edgecolors=INK, linewidths=0.6, clip_on=False)
+    return figure

@@ -1,4 +1,4 @@
-"""Reconstructions of a few snapshots that a fit never saw, for a model's report."""
+"""Reconstructions of a few snapshots that a fit never saw, for a report."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,35 +13,43 @@ from fullfield.api.scoring import Score, compare
 from fullfield.field import Field
 from fullfield.field.clock import nearest
 from fullfield.messages import FullfieldError, log
-from fullfield.model import Model
+from fullfield.model import Model, Validation
 from fullfield.model.readings import table_of
+from fullfield.placement import Placement
 
 LONGEST_RECORD = 64  # snapshots whose readings go into the pictures
+REFITTED = {
+    Model: "The fit had no test snapshots, so these pictures come from a second fit, with the same options,",
+    Placement: "Positions were chosen on every snapshot. The pictures come from a fit with those sensors",
+}
 
 
-def held_out(model: Model, data: Data, sensors: SensorSource, options: dict[str, Any]) -> tuple[Score, str]:
-    """A score of two snapshots, and in what sense they are held out. The arguments are those of `fit`."""
-    options, checked = {"vars": model.layout.variables} | options, model.validation
-    field = as_field(data, options.pop("vars"), options.get("periodic"), options.pop("during", None))
-    _, used, tested = _split(field, options.pop("split", None), model.method.name)
+def held_out(
+    result: Model | Placement, data: Data, sensors: SensorSource, options: dict[str, Any]
+) -> tuple[Score, Model, str]:
+    """A score of two snapshots, the model behind it, and in what sense they are held out.
+
+    The arguments are those of `fit`.
+    """
+    method = result.method.name if isinstance(result, Model) else "auto"
+    options = options | {"method": method, "vars": result.layout.variables}
+    field = as_field(data, options["vars"], options.get("periodic"), options.pop("during", None))
+    _, used, tested = _split(field, options.pop("split", None), method)
     rows = np.arange(len(field))
-    if checked.test is not None and checked.snapshots.max() < tested.start < tested.stop:
-        rows, how = rows[tested], "These are test snapshots, which the fit never saw."
-    elif model.method.name == "svdnet":
-        rows = rows[np.isin(rows, checked.snapshots)]
-        how = "These are validation snapshots: the network was not trained on them, but they chose when it stopped."
-        how = (
-            how if len(field) > 1 else "In-sample: this is the very snapshot that the network was trained on."
-        )
+    if isinstance(result, Model) and not _fitted_to(field, result.validation):
+        raise FullfieldError(f"The model was not fitted to {field.source}, or with other options.")
+    if isinstance(result, Model) and _was_tested(result.validation, tested):
+        model, rows, how = result, rows[tested], "These are test snapshots, which the fit never saw."
+    elif isinstance(result, Model) and method == "svdnet":
+        model, rows = result, rows[result.validation.snapshots]
+        how = "These are validation snapshots: they chose when training stopped, but were not trained on."
+        how = how if len(field) > 1 else "In-sample: the network was trained on this very snapshot."
     else:
         rows = _of_last_run(field, rows[used][-max(used.stop * 15 // 100, 1) :])
         if not rows[0]:
             raise FullfieldError(f"{field.source} has no snapshot to spare.")
         model = _refit(field.select(slice(rows[0])), sensors, options)
-        how = (
-            f"The model was fitted to every snapshot, so these pictures come from a second fit, with the same "
-            f"options, that left out the last {len(rows)} of {used.stop}."
-        )
+        how = f"{REFITTED[type(result)]} that left out the last {len(rows)} of {used.stop}."
     record = field.select(_of_last_run(field, rows))
     truth = record.select(np.unique([len(record) // 2, len(record) - 1])).loaded()
     with _quiet():
@@ -49,7 +57,17 @@ def held_out(model: Model, data: Data, sensors: SensorSource, options: dict[str,
         times = record.layout.clock.numbers(table.index)
         first, last = times[nearest(times, truth.times[[0, -1]])]
         found = model.reconstruct(table, std=True, times=(first, last, last - first))
-        return compare(truth, found, model), how
+        return compare(truth, found, model), model, how
+
+
+def _fitted_to(field: Field, checked: Validation) -> bool:
+    return checked.snapshots.max() < len(field) and np.array_equal(
+        field.times[checked.snapshots], checked.times
+    )
+
+
+def _was_tested(checked: Validation, tested: slice) -> bool:
+    return checked.test is not None and checked.snapshots.max() < tested.start < tested.stop
 
 
 def _of_last_run(field: Field, rows: np.ndarray) -> np.ndarray:
@@ -57,13 +75,11 @@ def _of_last_run(field: Field, rows: np.ndarray) -> np.ndarray:
 
 
 def _refit(field: Field, sensors: SensorSource, options: dict[str, Any]) -> Model:
-    log.info(
-        "Fitting again without the last snapshots, for the report; test snapshots in --split avoid this."
-    )
-    readings = options.get("readings")
-    readings = readings[: field.runs[-1] + 1] if isinstance(readings, list | tuple) else readings
+    log.info("Fitting without the last snapshots, for the report's pictures...")
+    if isinstance(options.get("readings"), list | tuple):
+        options = options | {"readings": options["readings"][: field.runs[-1] + 1]}
     with _quiet():
-        return fit(field, sensors, **options | {"readings": readings, "store": None})
+        return fit(field, sensors, **{key: value for key, value in options.items() if key != "store"})
 
 
 def _readings(model: Model, record: Field, sensors: SensorSource, options: dict[str, Any]) -> pd.DataFrame:

@@ -17,17 +17,25 @@ from fullfield.io.output import whole
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.metrics import error_table
 from fullfield.model import Model, load
-from fullfield.model.validation import HEADINGS, NO_SKILL
+from fullfield.model.validation import NO_SKILL
+from fullfield.placement import Placement
 from fullfield.report.charts import charts_of
 from fullfield.report.heldout import held_out
 from fullfield.report.panels import Figure, Panel, Scale, compared, draw, moment, with_units
-from fullfield.report.plotting import File, check_picture, sensor_map, sensor_positions
+from fullfield.report.plotting import File, check_picture, placed_sensors, sensor_map, sensor_positions
 from fullfield.report.view import View
 
 MOST_VARIABLES = 6
+ROWS = {
+    "model": "This model",
+    "test": "This model, on test snapshots",
+    "causal": "This model, with no later reading",
+    "interpolation": "Interpolation",
+    "mean field": "Mean field",
+}
 CAPTIONS = {
     "history": ("Error in time", "The error of each snapshot that the verdict rests on."),
-    "calibration": ("Error bars", "Above the dashed Gaussian curve they are cautious; below it, too narrow."),
+    "calibration": ("Error bars", "Above the dashed Gaussian curve they are cautious."),
     "spectrum": ("POD spectrum", "The faster it falls, the fewer sensors the flow needs."),
     "training": ("Training", "The weights of the epoch with the lowest validation loss are kept."),
     "curve": (
@@ -35,7 +43,11 @@ CAPTIONS = {
         "Cross-validated, with the layout chosen inside each fold.",
     ),
 }
-MEASURE = "Relative errors are in per cent of the fluctuations about {}, so the mean field alone scores 100."
+SCORES = {"relative": "Error", "rrmse": "RRMSE", "mse": "MSE", "coverage": "% inside the 95% band"}
+MEASURE = (
+    "Errors are in per cent of the fluctuations about {}. RRMSE is in per cent of the whole field, "
+    "and MSE in its units squared."
+)
 
 
 def check_report(path: File, inputs: Iterable[File] = (), output: File | None = None) -> None:
@@ -46,10 +58,10 @@ def check_report(path: File, inputs: Iterable[File] = (), output: File | None = 
 
 
 def write_report(
-    result: Any,
+    result: Model | Score | Placement,
     path: File,
-    *,
     inputs: Iterable[File] = (),
+    *,
     data: Data | None = None,
     sensors: SensorSource | None = None,
     model: Model | File | None = None,
@@ -58,7 +70,7 @@ def write_report(
     """Write a page about what `fit`, `score` or `place` returned, never over one of `inputs`.
 
     A Model holds no snapshots: for pictures of held-out ones, give the `data`, `sensors` and other
-    `options` that `fit` got. For a Score, `model` adds the sensors to the pictures.
+    `options` that `fit` got; for a Placement, the `data`. For a Score, `model` adds its sensors.
     """
     check_report(path, inputs := list(inputs))
     if isinstance(result, Model):
@@ -66,12 +78,10 @@ def write_report(
             raise FullfieldError("Give write_report both the data and the sensors that fit got, or neither.")
         title, body = "Reconstruction model", _of_model(result, data, sensors, options)
     elif isinstance(result, Score):
-        title, body = (
-            "Reconstruction score",
-            _of_score(result, load(model) if isinstance(model, File) else model),
-        )
-    elif hasattr(result, "merit"):
-        title, body = "Sensor placement", _of_placement(result)
+        fitted = load(model) if isinstance(model, File) else model
+        title, body = "Reconstruction score", _of_score(result, fitted)
+    elif isinstance(result, Placement):
+        title, body = "Sensor placement", _of_placement(result, data, options)
     else:
         raise FullfieldError(
             f"A report needs what fit, score or place returned, not a {type(result).__name__}."
@@ -92,29 +102,16 @@ def write_report(
 
 def _of_model(model: Model, data: Data | None, sensors: Any, options: dict[str, Any]) -> Iterator[str]:
     checked, view = model.validation, View.of(model.layout)
-    names = [*checked.estimators, *(["test"] if checked.test is not None else [])]
-    table = pd.DataFrame({f"{name} %": checked.table(name)["relative"] for name in names})
+    names = [
+        name for name in ROWS if name in checked.estimators or (name == "test" and checked.test is not None)
+    ]
+    table = pd.DataFrame({ROWS[name]: checked.table(name)["relative"] for name in names})
     yield _verdict(checked.verdict, checked.error)
-    yield _table(table.join(checked.table()[["rrmse", "mse"]]))
-    legend = {
-        "causal": " Causal uses no later reading.",
-        "test": " Test is on snapshots that the fit never saw.",
-    }
-    yield _text(
-        MEASURE.format("the training mean") + "".join(legend.get(name, "") for name in names), "aside"
+    yield _table(
+        table.join(checked.table()[["rrmse", "mse"]].rename(columns=str.upper).add_prefix("Model's ")).T
     )
-    yield "<h2>Truth, reconstruction and error</h2>"
-    try:
-        if data is None:
-            raise FullfieldError("The model holds no snapshots; give write_report the data and the sensors.")
-        score, how = held_out(model, data, sensors, options)
-    except FullfieldError as error:
-        note(message := f"The report has no pictures of held-out snapshots. {error}")
-        yield _text(message)
-    else:
-        yield from _snapshots(
-            score, view, dict(enumerate(["Snapshot", "Another snapshot"][: len(score.sums)])), how, model
-        )
+    yield _text(MEASURE.format("the training mean"), "aside")
+    yield from _held_out(model, view, data, sensors, options)
     yield from _sensors(model, view)
     yield from _charts(model)
     experts = listing(f"{name} {weight:.0%}" for name, weight in checked.experts.items())
@@ -132,7 +129,7 @@ def _of_score(score: Score, model: Model | None) -> Iterator[str]:
             f"The error is {score.error:.3g}% of the fluctuations over {count}; the mean field scores 100%."
         )
         yield _verdict(verdict, score.error)
-    yield _table(score.table.rename(columns={"coverage": "in 95% band %"}))
+    yield _table(score.table.filter(list(SCORES)).rename(columns=SCORES).T)
     yield _text(MEASURE.format(score.reference), "aside")
     how = "No model was given, so it is not known whether these snapshots were held out of the fit."
     if model:
@@ -141,28 +138,44 @@ def _of_score(score: Score, model: Model | None) -> Iterator[str]:
         seen = np.count_nonzero((times >= first) & (times <= fitted.times.max()))
         how = "These snapshots lie outside the model's training period."
         if seen:
-            how = f"{seen} of the {count} lie in the model's training period: from that run, they are in-sample."
+            how = f"In-sample if from the same run: {seen} of the {count} lie in the training period."
             yield _text(how)
     order = np.argsort(np.nansum(score.history, 1))
     rows = {int(order[(len(order) - 1) // 2]): "A typical snapshot"} | {int(order[-1]): "The worst snapshot"}
-    yield "<h2>Truth, reconstruction and error</h2>"
     yield from _snapshots(score, view, rows, how, model)
-    yield from _sensors(model, view) if model else ()
+    yield from _sensors(model, View.of(model.layout)) if model else ()
     yield from _charts(score)
 
 
-def _of_placement(placement: Any) -> Iterator[str]:
-    yield _verdict(placement.verdict, placement.curve["error"].iloc[-1])
-    yield from _sensors(placement, View.of(placement.layout))
+def _of_placement(placement: Placement, data: Data | None, options: dict[str, Any]) -> Iterator[str]:
+    view = View.of(placement.layout)
+    yield _verdict(placement.verdict, placement.error)
+    yield from _sensors(placement, view)
     yield from _charts(placement)
     yield "<h2>Each sensor</h2>"
     yield _text(
-        "In order of choice. Contribution is the fall in the error when the sensor joins those before it, and "
+        "In rank order. Contribution is the fall in the error when the sensor joins those before it, and "
         "loss the rise if it alone fails; both are in per cent of the fluctuations."
     )
-    yield _table(
-        placement.table.set_index("name").join(placement.merit, rsuffix=" ").dropna(how="all", axis=1), 5
-    )
+    table = placement.table.drop_duplicates("name").set_index("name").filter(placement.layout.axes)
+    yield _table(table.join(placement.merit.map("{:.3g}".format)), 5)
+    if data is not None:
+        yield from _held_out(placement, view, data, placement, options)
+
+
+def _held_out(
+    result: Model | Placement, view: View, data: Data | None, sensors: Any, options: dict[str, Any]
+) -> Iterator[str]:
+    try:
+        if data is None:
+            raise FullfieldError("A model holds none; give write_report the data and the sensors.")
+        score, model, how = held_out(result, data, sensors, options)
+    except FullfieldError as error:
+        note(message := f"The report has no pictures of held-out snapshots. {error}")
+        yield _text(message)
+    else:
+        headings = ["Snapshot", "The last snapshot"][: len(score.sums)]
+        yield from _snapshots(score, view, dict(enumerate(headings)), how, model)
 
 
 def _snapshots(
@@ -172,6 +185,7 @@ def _snapshots(
     varying = np.flatnonzero(np.isfinite(score.table["relative"][:-1]))
     shown = (varying if len(varying) else np.arange(len(names)))[:MOST_VARIABLES]
     left_out = [name for v, name in enumerate(names) if v not in shown]
+    yield "<h2>Truth, reconstruction and error</h2>"
     yield _text(
         f"{how} Truth and reconstruction share their colour limits; the error has its own."
         + " Dots mark the sensors of each variable." * (model is not None)
@@ -180,17 +194,19 @@ def _snapshots(
     for row, heading in rows.items():
         first = row == next(iter(rows))
         truth, found = (field.select(slice(row, row + 1)).read() for field in (score.truth, score.estimate))
-        error = error_table(score.sums[row], names)["relative"]["total"]
+        errors = error_table(score.sums[row], names)["relative"].to_numpy()
+        error = errors[-1]
         facts = [
             moment(layout.clock, score.truth.times[row]),
             f"error {error:.3g}%" * bool(error >= 0),
             view.remarks,
         ]
-        yield f"<details{' open' * first}><summary>{heading}: {escape(', '.join(filter(None, facts)))}</summary>"
-        for v in shown:
+        summary = escape(f"{heading}: {', '.join(filter(None, facts))}")
+        yield f"<details{' open' * first}><summary>{summary}</summary>"
+        for v in shown if first else shown[[np.nan_to_num(errors[shown]).argmax()]]:
             sensors = sensor_positions(model, view.layout, names[v]) if model else None
             panels = compared(view, names[v], truth[v][0], found[v][0], sensors)
-            if len(found) > len(names) and first:
+            if len(found) > len(names):
                 bar = view.picture(found[len(names) + v][0])
                 label = f"Error bar (σ): {with_units(names[v], layout.attrs[names[v]])}"
                 panels.append(Panel(label, bar, Scale("magma_r", 0, Scale.of(bar).high)))
@@ -198,18 +214,28 @@ def _snapshots(
         yield "</details>"
 
 
-def _sensors(result: Any, view: View) -> Iterator[str]:
+def _sensors(result: Model | Placement, view: View) -> Iterator[str]:
     yield "<h2>Sensors</h2>"
     if isinstance(result, Model) and not (placed := result.sensors.placed).all():
         yield _text(f"With no position in the field: {listing(np.array(result.channels)[~placed], 40)}.")
+    if not (sensors := placed_sensors(result)):
+        return
     if view.remarks:
-        yield _text(
-            f"Drawing: {view.remarks}." + " Hollow sensors lie off the slice." * bool(view.cuts), "aside"
+        yield _text(f"Drawn: {view.remarks}." + " Hollow sensors lie off it." * bool(view.cuts), "aside")
+    spots = np.array([*sensors.values()])[:, [view.layout.axes.index(axis) for axis in view.axes]]
+    low, high = spots.min(0), spots.max(0)
+    if len(view.axes) == 2 and 0 < (size := (high - low).max()) < 0.2 * np.ptp(view.limits, axis=1).min():
+        close = ((low + high) / 2)[:, None] + size * np.array([[-1.6, 1.6], [-0.9, 0.9]])
+        close = close.clip(view.limits[:, :1], view.limits[:, 1:])
+        views = {"The sensors on the geometry": view, "A close-up": View.of(view.layout, limits=close)}
+        yield _grid(_image(sensor_map(result, own, sensors, 1), title) for title, own in views.items())
+    else:
+        yield _image(
+            sensor_map(result, view, sensors, 1.4 if view.shape > 1 else 1), "The sensors on the geometry"
         )
-    yield _image(sensor_map(result, view, zoom=1.6 if view.shape > 1 else 1), "The sensors on the geometry")
 
 
-def _charts(result: Any) -> Iterator[str]:
+def _charts(result: Model | Score | Placement) -> Iterator[str]:
     figures = [
         "<figure><h3>{}</h3><figcaption>{}</figcaption>".format(*CAPTIONS[name])
         + f"{_image(chart(), CAPTIONS[name][0])}</figure>"
@@ -228,7 +254,7 @@ def _text(text: str, kind: str = "") -> str:
 
 
 def _table(table: pd.DataFrame, digits: int = 3) -> str:
-    named = table.rename(columns=HEADINGS).rename_axis(index=None)
+    named = table.rename_axis(index=None, columns=None)
     with pd.option_context("display.max_colwidth", None):
         html = named.to_html(float_format=f"{{:.{digits}g}}".format, na_rep="–", border=0)
     return f'<div class="table">{html}</div>'
@@ -240,4 +266,5 @@ def _grid(cells: Iterable[str], narrow: bool = False) -> str:
 
 def _image(figure: Figure, description: str) -> str:
     data = b64encode(figure.encoded("webp", pil_kwargs={"quality": 88, "method": 1})).decode()
-    return f'<img alt="{escape(description)}" src="data:image/webp;base64,{data}">'
+    width = f"max-width: min(100%, {108 * figure.get_figwidth():.0f}px)"
+    return f'<img alt="{escape(description)}" style="{width}" src="data:image/webp;base64,{data}">'

@@ -15,7 +15,9 @@ from fullfield.report.view import View
 
 INK, MASKED, DPI = "#30363d", "#c9cdd2", 170
 WIDTH, HEIGHT = 3.5, 3.6  # inches: the most for one picture
-LEFT, RIGHT, BELOW, ABOVE = 0.62, 0.88, 0.48, 0.32
+LEFT, RIGHT, BELOW, ABOVE = 0.62, 0.95, 0.48, 0.32
+LABEL: dict[str, Any] = {"fontsize": 7.5, "ha": "center", "va": "center"}
+LABEL["bbox"] = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
 
 
 class Figure(figure.Figure):
@@ -93,7 +95,8 @@ def draw(view: View, rows: Sequence[Sequence[Panel]], title: str = "", zoom: flo
     height = width / view.shape
     across, down = max(LEFT + width + RIGHT, 2.9), BELOW + height + ABOVE
     size = np.array([across * max(map(len, rows)), down * len(rows) + 0.35 * bool(title)])
-    canvas = Figure(tuple(size), layout="none", facecolor="white")
+    canvas = Figure(tuple(size), facecolor="white")
+    canvas.set_layout_engine("none")
     canvas.suptitle(plain(title), y=1 - 0.1 / size[1], fontsize=10.5, color=INK)
     for r, row in enumerate(rows, 1):
         for c, panel in enumerate(row):
@@ -117,9 +120,11 @@ def _draw_panel(axes: Axes, view: View, panel: Panel, width: float) -> None:
     labels = [with_units(axis, layout.coords[axis].attrs) for axis in view.axes]
     styled(axes, *[*labels, ""][:2])
     axes.set_title(plain(panel.title), loc="left" if len(labels) == 2 else "center", y=1, fontsize=10, pad=5)
-    axes.xaxis.set_major_locator(MaxNLocator(int(np.clip(1.6 * width, 1, 7)), steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(
+        MaxNLocator(int(np.clip(1.6 * width, 1, 7)), steps=[1, 2, 5, 10], min_n_ticks=1)
+    )
     if len(labels) == 1:
-        axes.plot(layout.along_points(layout.coords[view.axes[0]])[view.points[:, 0]], panel.picture)
+        axes.plot(layout.along_points(layout.coords[view.axes[0]])[view.points], panel.picture)
         margin = 0.08 * (scale.high - scale.low)
         axes.update_datalim([(0, scale.low - margin), (0, scale.high + margin)], updatex=False)
     else:
@@ -161,10 +166,12 @@ def _mark(axes: Axes, view: View, sensors: np.ndarray, names: Sequence[str]) -> 
     for own, face in ((~near, "none"), (near, "white")):
         style = {"facecolors": face, "edgecolors": "black", "linewidths": 0.7, "zorder": 3, "clip_on": False}
         axes.scatter(across[own], up[own], size, transform=frame, **style)  # type: ignore[arg-type]
-    box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
-    taken: list[np.ndarray] = []
-    for name, x, y in zip(names, across, up, strict=False):
-        spot = frame.transform((x, y)) / axes.figure.dpi
-        if not any((abs(spot - other) < (0.07 * len(name) + 0.08, 0.14)).all() for other in taken):
-            taken.append(spot)
-            axes.annotate(plain(name), (x, y), (4, 3), frame, "offset points", fontsize=7.5, bbox=box)
+    spots = frame.transform(np.c_[across, up]) * 72 / axes.figure.dpi
+    taken = [(spot, np.array([2.5, 2.5])) for spot in spots]  # centres and half sizes, in points
+    for name, x, y, spot in zip(names, across, up, spots, strict=False):
+        half = np.array([2.4 * len(name) + 1, 4.5])
+        for shift in (half + 3) * [(1, 1), (-1, 1), (1, -1), (-1, -1)]:
+            if not any((abs(spot + shift - centre) < half + other).all() for centre, other in taken):
+                taken.append((spot + shift, half))
+                axes.annotate(plain(name), (x, y), tuple(shift), frame, "offset points", **LABEL)
+                break

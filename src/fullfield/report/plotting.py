@@ -19,6 +19,7 @@ from fullfield.io.output import check_output, whole
 from fullfield.messages import FullfieldError, listing, note, track
 from fullfield.model import Model, load
 from fullfield.model.readings import Times, _instant, chosen_rows
+from fullfield.placement import Placement
 from fullfield.report.charts import charts_of
 from fullfield.report.panels import DPI, Figure, Panel, Scale, compared, draw, moment, plain, with_units
 from fullfield.report.view import View
@@ -49,10 +50,11 @@ def plot(
     if path is not None:
         check_picture(path, inputs, (".png", ".svg", ".pdf"))
     source = _loaded(source)
-    if isinstance(source, Model | Score) or hasattr(source, "merit"):
+    if isinstance(source, Model | Score | Placement):
         charts = charts_of(source)
         if not isinstance(source, Score):
-            charts["sensors"] = lambda: sensor_map(source, View.of(source.layout, plane), 1.6, vars)
+            spots = placed_sensors(source)
+            charts["sensors"] = lambda: sensor_map(source, View.of(source.layout, plane), spots, 1.6, vars)
         if (chart := chart or next(iter(charts), "")) not in charts:
             raise FullfieldError(f"There is no chart {chart!r} of this; choose from {listing(charts)}.")
         figure = charts[chart]()
@@ -80,7 +82,7 @@ def animate(
     fps: float = 10,
     inputs: Iterable[File] = (),
 ) -> None:
-    """Write a GIF of a field at `times` ("START:STOP:STEP"), on fixed colour scales; the rest is as for `plot`."""
+    """Write a GIF of a field at `times` ("START:STOP:STEP"), on fixed colour scales; see `plot`."""
     inputs = [*inputs, *(given for given in (source, truth, sensors) if isinstance(given, File))]
     check_picture(path, inputs, (".gif",))
     if isinstance(_loaded(source), Model | Score | Sensors) or not 0.1 <= fps <= 50:
@@ -94,7 +96,7 @@ def animate(
         rows = rows[:MOST_FRAMES]
     some = [scene.panels(row) for row in np.unique(rows[np.linspace(0, len(rows) - 1, 6).astype(int)])]
     panels = [[_spanning(alike) for alike in zip(*row, strict=True)] for row in zip(*some, strict=True)]
-    figure = draw(scene.view, panels, scene.title(rows[0]))
+    figure = draw(scene.view, panels, scene.title(rows[0]) or " ")
     figure.set_dpi(100)
     canvas = FigureCanvasAgg(figure)
 
@@ -127,31 +129,35 @@ def sensor_positions(source: Model | Sensors, layout: Layout, variable: str) -> 
     return source.sensors.positions[own][:, [source.layout.axes.index(axis) for axis in layout.axes]]
 
 
-def sensor_map(result: Any, view: View, zoom: float, vars: Names = None) -> Figure:
-    """The sensors of a Model or a Placement, over the size of the fluctuations that they have to catch."""
-    variables = result.layout.variables
+def placed_sensors(result: Model | Placement) -> dict[str, np.ndarray]:
     if isinstance(result, Model):
-        view = view if result.layout is view.layout else View.of(result.layout)
-        mean, spread = result.basis.rows[-3], result.basis.rows[-2]
-        spread, names, where = (
-            np.where(np.isnan(mean), np.nan, spread),
-            result.sensors.sensors,
-            result.sensors.positions,
-        )
+        spots = zip(result.sensors.sensors, result.sensors.positions, strict=True)
     else:
-        spread, names, where = result.spread, result.table["name"], result.positions(result.layout)
+        spots = zip(result.table["name"], result.positions(result.layout), strict=True)
+    return {name: spot for name, spot in spots if np.isfinite(spot).all()}
+
+
+def sensor_map(
+    result: Model | Placement, view: View, sensors: dict[str, np.ndarray], zoom: float, vars: Names = None
+) -> Figure:
+    """Sensors over the fluctuations that they have to catch, or over the field if it is steady."""
+    layout, variables, kind = result.layout, result.layout.variables, "Fluctuation RMS"
+    if isinstance(result, Model):
+        mean, spread = result.basis.rows[-3], result.basis.rows[-2]
+        kind, spread = (kind, spread + 0 * mean) if np.nansum(spread) else ("Magnitude", abs(mean))
+    else:
+        spread = result.spread
     asked = [variables.index(v) for word in words(vars) for v in find_variables(word, variables)]
     v = [*asked, *np.flatnonzero(np.nansum(spread, 1)), 0][0]
-    sensors = {name: spot for name, spot in zip(names, where, strict=True) if np.isfinite(spot).all()}
-    picture = view.picture(spread[v])
-    panel = Panel(
-        f"Fluctuation RMS: {with_units(variables[v], result.layout.attrs[variables[v]])}",
-        picture,
-        Scale("Blues", 0, Scale.of(picture).high),
-        np.reshape([*sensors.values()], (-1, where.shape[1])),
-        [*sensors] if len(sensors) <= MOST_NAMES else (),
+    title, picture = (
+        f"{kind}: {with_units(variables[v], layout.attrs[variables[v]])}",
+        view.picture(spread[v]),
     )
-    return draw(view, [[panel]], zoom=zoom)
+    spots = np.reshape([*sensors.values()], (-1, len(layout.axes)))
+    names = [*sensors] if len(sensors) <= MOST_NAMES else []
+    return draw(
+        view, [[Panel(title, picture, Scale("Blues", 0, Scale.of(picture).high), spots, names)]], zoom=zoom
+    )
 
 
 def _loaded(source: Any) -> Any:
@@ -196,7 +202,10 @@ class _Scene:
 
     def row_at(self, time: Any) -> int:
         times, clock = self.field.times, self.field.layout.clock
-        wanted = _instant(time, clock, times[-1])
+        try:
+            wanted = _instant(time, clock, times[-1])
+        except FullfieldError:
+            wanted = np.nan
         row = len(times) - 1 - int(abs(times[::-1] - wanted).argmin())
         if not abs(times[row] - wanted) <= abs(np.diff(times)).max(initial=0):
             span = " to ".join(moment(clock, end) for end in (times.min(), times.max()))
@@ -204,9 +213,8 @@ class _Scene:
         return row
 
     def title(self, row: int) -> str:
-        return ", ".join(
-            filter(None, [moment(self.field.layout.clock, self.field.times[row]), self.view.remarks])
-        )
+        when = moment(self.field.layout.clock, self.field.times[row]) if self.field.times.any() else ""
+        return ", ".join(filter(None, [when, self.view.remarks]))
 
     def panels(self, row: int) -> list[list[Panel]]:
         """Wide domains are stacked, and tall ones set side by side."""

@@ -10,6 +10,7 @@ from fullfield.field.understand import find_name, words
 from fullfield.messages import FullfieldError, listing
 
 PIXELS = 400_000
+FLAT_CELLS = (5, 6, 7, 8, 9, 22, 23, 28)  # VTK's types of triangle, polygon and quadrilateral
 SHAPES = (1 / 8, 12)  # of width to height; a more slender domain is stretched
 
 
@@ -20,39 +21,36 @@ class View:
     cuts: dict[str, float]  # where the other axes are sliced
     limits: np.ndarray  # (axis, 2)
     shape: float  # width over height, as drawn
-    points: np.ndarray  # (row, column, corner), or (point, 1) along a line
-    shares: np.ndarray  # of each corner; NaN outside the domain
+    points: np.ndarray  # (row, column), or in order along a line; -1 outside the domain
 
     @classmethod
-    def of(cls, layout: Layout, plane: str | None = None) -> "View":
+    def of(cls, layout: Layout, plane: str | None = None, limits: np.ndarray | None = None) -> "View":
         """`plane`, such as "z=0.5", slices a 3-D field; by default it is cut through the middle."""
         axes, cuts = _orientation(layout, plane)
+        limits = np.array([_limits(layout, axis) for axis in axes]) if limits is None else limits
         if len(axes) == 1:
-            line = np.argsort(layout.positions()[:, layout.axes.index(axes[0])])
+            line = np.argsort(layout.along_points(layout.coords[axes[0]]))
             for axis, cut in cuts.items():
-                gap = abs(layout.along_points(layout.coords[axis])[line] - cut)
-                line = line[gap <= gap.min() + 1e-3 * gap.max()]
-            return cls(layout, axes, cuts, np.zeros((1, 2)), 2.4, line[:, None], np.ones((len(line), 1)))
-        limits = np.array([_limits(layout, axis) for axis in axes])
+                line = line[layout.along_points(layout.coords[axis])[line] == cut]
+            return cls(layout, axes, cuts, limits, 2.4, line)
         units = {layout.coords[axis].attrs.get("units") for axis in axes}
-        alike = len(units) == 1 or set(axes) == {
-            layout.geographic("longitude"),
-            layout.geographic("latitude"),
-        }
+        alike = len(units) == 1 or axes == (layout.geographic("longitude"), layout.geographic("latitude"))
         shape = float(np.clip(np.divide(*np.ptp(limits, axis=1)), *SHAPES)) if alike else 2.0
         counts = np.sqrt(PIXELS * np.array([shape, 1 / shape])).astype(int)
-        centres = [np.linspace(*ends, 2 * n + 1)[1::2] for ends, n in zip(limits, counts, strict=True)]
-        where = {axes[0]: centres[0][None], axes[1]: centres[1][:, None], **cuts}
-        points, shares = _on_grid(layout, where) if layout.is_grid else _on_mesh(layout, where, cuts)
-        return cls(layout, axes, cuts, limits, shape, points, shares.astype(np.float32))
+        across, up = (np.linspace(a, b, 2 * n + 1)[1::2] for (a, b), n in zip(limits, counts, strict=True))
+        where = {axes[0]: across[None], axes[1]: up[:, None], **cuts}
+        return cls(
+            layout, axes, cuts, limits, shape, (_on_grid if layout.is_grid else _on_mesh)(layout, where)
+        )
 
     def picture(self, values: np.ndarray) -> np.ndarray:
-        return (values[self.points] * self.shares).sum(-1)
+        return np.where(self.points >= 0, values[self.points], np.nan)
 
     @property
     def remarks(self) -> str:
         """What a reader must know: where the slice lies, and whether it is distorted."""
-        parts = [f"slice at {axis} = {value:.4g}" for axis, value in self.cuts.items()]
+        form = "the surface at {} ≥ {:.4g}" if _is_surface(self.layout) else "slice at {} = {:.4g}"
+        parts = [form.format(*cut) for cut in self.cuts.items()]
         if len(self.axes) == 2 and not np.isclose(np.divide(*np.ptp(self.limits, axis=1)), self.shape):
             parts.append("not to scale")
         return ", ".join(parts)
@@ -70,7 +68,7 @@ def _orientation(layout: Layout, plane: str | None) -> tuple[tuple[str, ...], di
     order = [axis for axis in dict.fromkeys([*usual, *reversed(wide)]) if axis in wide]
     try:
         pairs = (word.split("=") for word in words(plane))
-        cuts = {order[order.index(find_name(key.strip(), wide))]: float(value) for key, value in pairs}
+        cuts = {order[order.index(find_name(key.strip(), wide) or "")]: float(value) for key, value in pairs}
         free = [axis for axis in order if axis not in cuts]
         if len(free) < min(len(order), 1 if layout.is_grid else 2):
             raise ValueError
@@ -78,7 +76,8 @@ def _orientation(layout: Layout, plane: str | None) -> tuple[tuple[str, ...], di
         raise FullfieldError(
             f"Cannot slice at {plane!r}. Write AXIS=VALUE for one of {listing(wide)}; a mesh must be 3-D."
         ) from None
-    cuts |= {axis: (values[axis].min() + values[axis].max()) / 2 for axis in free[2:]}
+    middles = {axis: (values[axis].min() + values[axis].max()) / 2 for axis in free[2:]}
+    cuts |= {axis: middle if abs(middle) > 1e-6 * size else 0.0 for axis, middle in middles.items()}
     for axis, cut in cuts.items():
         low, high = _limits(layout, axis)
         if not low <= cut <= high:
@@ -89,46 +88,54 @@ def _orientation(layout: Layout, plane: str | None) -> tuple[tuple[str, ...], di
 
 
 def _limits(layout: Layout, axis: str) -> tuple[float, float]:
-    values = np.unique(layout.coords[axis].values).astype(float)
-    if layout.is_grid:
+    coords, values = layout.coords, np.unique(layout.coords[axis].values).astype(float)
+    if layout.is_grid and len(values) > 1:
         return 1.5 * values[0] - values[1] / 2, 1.5 * values[-1] - values[-2] / 2
-    return values[0], values[-1]
+    if "mesh_types" in coords and coords["mesh_types"].size == layout.size:  # on cells, and not cropped
+        values = coords["mesh_points"].values[:, "xyz".index(axis)].astype(float)
+    return values.min(), values.max()
 
 
-def _on_grid(layout: Layout, where: dict) -> tuple[np.ndarray, np.ndarray]:
+def _is_surface(layout: Layout) -> bool:
+    return "mesh_types" in layout.coords and bool(np.isin(layout.coords["mesh_types"], FLAT_CELLS).all())
+
+
+def _on_grid(layout: Layout, where: dict) -> np.ndarray:
     index = []
     for axis in layout.axes:
         values = layout.coords[axis].values.astype(float)
         index.append(np.argsort(values)[nearest(np.sort(values), where.get(axis, values[0]))])
-    return np.ravel_multi_index(index, layout.shape)[..., None], np.ones(1)
+    return np.asarray(np.ravel_multi_index(index, layout.shape))
 
 
-def _on_mesh(layout: Layout, where: dict, cuts: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell in its own colour if values lie on cells; else from the closest points."""
-    from scipy.spatial import Delaunay, KDTree
-
+def _on_mesh(layout: Layout, where: dict) -> np.ndarray:
+    """The cell under each pixel if values lie on cells, and else the closest point."""
     pixels = np.stack(np.broadcast_arrays(*where.values()), -1)
     cloud = layout.positions()[:, [layout.axes.index(axis) for axis in where]]
-    cells = _cells_at(layout, where) if "mesh_points" in layout.coords else None
-    if cells is not None and layout.coords["mesh_on_cells"]:
-        return cells.clip(0)[..., None], np.where(cells >= 0, 1, np.nan)[..., None]
-    if cuts or len(cloud) > PIXELS / 4:
-        points, shares = KDTree(cloud).query(pixels)[1][..., None], np.ones(1)
-    else:
-        triangles = Delaunay(cloud - cloud[0], qhull_options="QJ")
-        found = triangles.find_simplex(pixels - cloud[0])
-        maps, points = triangles.transform[found], triangles.simplices[found]
-        two = np.einsum("...ij,...j", maps[..., :2, :], pixels - cloud[0] - maps[..., 2, :])
-        shares = np.where(found[..., None] >= 0, np.dstack([two, 1 - two.sum(-1)]), np.nan)
-    if cells is None:  # a cloud has a hole wherever a pixel is farther from its points than they are apart
+    if len(where) == 3 and _is_surface(layout):  # a slice would be a thin line, so look at one side
+        side = np.flatnonzero(cloud[:, 2] >= min(pixels[0, 0, 2], cloud[:, 2].max()))
+        return np.r_[side, -1][_closest(cloud[side, :2], pixels[..., :2])]
+    if "mesh_points" not in layout.coords:
+        return _closest(cloud, pixels)
+    cells = _cells_at(layout, where)
+    return cells if layout.coords["mesh_on_cells"] else _closest(cloud, pixels, cells >= 0)
+
+
+def _closest(cloud: np.ndarray, pixels: np.ndarray, inside: np.ndarray | None = None) -> np.ndarray:
+    from scipy.spatial import KDTree
+
+    tree = KDTree(cloud)
+    distance, points = tree.query(pixels)
+    if inside is None:
         used, index = np.unique(points, return_inverse=True)
-        reach = KDTree(cloud).query(cloud[used], [17])[0][index.reshape(points.shape), 0]
-        near = np.linalg.norm(cloud[points] - pixels[..., None, :], axis=-1) <= 0.7 * reach
-        cells = np.where(near.any(-1), 0, -1)
-    return points, np.where(cells[..., None] >= 0, shares, np.nan)
+        inside = distance <= 0.6 * tree.query(cloud[used], [17])[0][index.reshape(points.shape), 0]
+        # A point of a stretched layer has room on both sides; one at the rim of a hole, on one side only.
+        far = points[~inside]
+        inside[~inside] = tree.query(cloud[far] - 0.4 * (pixels[~inside] - cloud[far]))[1] == far
+    return np.where(inside, points, -1)
 
 
-def _cells_at(layout: Layout, where: dict) -> np.ndarray | None:
+def _cells_at(layout: Layout, where: dict) -> np.ndarray:
     """The field's point for the cell under each pixel (0 if values lie on nodes), or -1 outside the mesh."""
     from fullfield.io.mesh import pv, rebuilt
 
