@@ -3,6 +3,7 @@
 import errno
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import tracemalloc
@@ -163,6 +164,21 @@ for name in ["a.nc", "a.zarr", "a.npz", "a.npy", "a.mat", "big.mat", *series]:
 """
     done = subprocess.run([sys.executable, "-B", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, "", [])
+
+
+def test_ctrl_c_waits_for_the_block_that_is_being_written():
+    written = []
+
+    class Disk:
+        def __setitem__(self, where, values):
+            signal.raise_signal(signal.SIGINT)
+            written.append(values.shape)
+
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        blocks.fill({"u": Disk(), "u_std": Disk()}, result())
+    assert signal.signal(signal.SIGINT, usual) is signal.default_int_handler
+    assert written == [(5, 4, 6)]
 
 
 def test_writing_again_replaces_the_output(target):

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from fullfield.field.understand import time_dimension
+from fullfield.io.output import uninterrupted
 from fullfield.messages import track
 
 BLOCK_BYTES = 64 * 2**20
@@ -68,6 +69,6 @@ def fill(targets: Mapping[str, Any], ds: xr.Dataset) -> None:
     for region, block in blocks(ds[list(targets)]):
         for name, target in targets.items():
             variable = block.variables[name]
-            target[tuple(region.get(str(dim), slice(0, n)) for dim, n in variable.sizes.items())] = (
-                variable.values
-            )
+            where = tuple(region.get(str(dim), slice(0, n)) for dim, n in variable.sizes.items())
+            with uninterrupted():
+                target[where] = variable.values

@@ -73,7 +73,7 @@ def rebuilt(coords: xr.Dataset) -> tuple[pv.UnstructuredGrid, bool, np.ndarray]:
             grid.InsertNextCell(pv.CellType.VERTEX, 1, [int(point)])
         kept = np.r_[kept, np.ones(len(loose), bool)]
     (grid.cell_data if on_cells else grid.point_data)["owner"] = owner
-    part = grid.extract_cells(kept)
+    part = grid.extract_cells(np.flatnonzero(kept).tolist())
     owner = np.array((part.cell_data if on_cells else part.point_data)["owner"])
     part.clear_data()
     return part, on_cells, owner

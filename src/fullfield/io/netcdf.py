@@ -11,6 +11,7 @@ from fullfield.io import cf
 from fullfield.io.blocks import field_names, fill
 from fullfield.io.joined import join_files
 from fullfield.io.layout import Layout
+from fullfield.io.output import uninterrupted
 from fullfield.messages import FullfieldError
 
 
@@ -50,7 +51,9 @@ def _classic_size(file: netCDF4.Dataset) -> int:
 def write(ds: xr.Dataset, path: Path) -> None:
     ds = cf.describe(ds)
     names = field_names(ds)
-    ds.drop_vars(names).compute().to_netcdf(path, engine="netcdf4")
+    labels = ds.drop_vars(names).compute()
+    with uninterrupted():
+        labels.to_netcdf(path, engine="netcdf4")
     with netCDF4.Dataset(path, "a") as file:
         file.set_fill_off()
         for dim, size in ds.sizes.items():

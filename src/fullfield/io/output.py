@@ -3,6 +3,8 @@
 import errno
 import os
 import shutil
+import signal
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,10 +60,28 @@ def whole(path: PathLike, inputs: Iterable[PathLike] = (), size: int = 0) -> Ite
             f"Cannot write {path}: {cause}. Check the disk's free space; earlier files are unchanged."
         ) from error
     finally:
-        if earlier.exists() and not target.exists():
-            earlier.rename(target)
-        _remove(draft)
-        _remove(earlier)
+        with uninterrupted():
+            if earlier.exists() and not target.exists():
+                earlier.rename(target)
+            _remove(draft)
+            _remove(earlier)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back Ctrl-C for one short step: Zarr would write on in its threads, and xarray keep its locks."""
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield
+        return
+    pressed: list[int] = []
+    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            usual(signal.SIGINT, None)
 
 
 def _overwrites(target: Path, source: PathLike) -> bool:

@@ -14,6 +14,7 @@ from fullfield.io.blocks import chunk_shape, field_names, fill
 from fullfield.io.joined import join_files
 from fullfield.io.layout import Layout
 from fullfield.io.lazy import Key, Stored
+from fullfield.io.output import uninterrupted
 
 
 def read(paths: list[Path], layout: Layout) -> xr.Dataset:
@@ -41,20 +42,19 @@ def _fetch(array: zarr.Array, key: Key) -> np.ndarray:
 def write(ds: xr.Dataset, path: Path) -> None:
     ds = cf.describe(ds)
     names = field_names(ds)
-    # Version 2 is the one that every Zarr reader opens, and the one that specifies fixed-width text.
-    ds.drop_vars(names).compute().to_zarr(path, zarr_format=2, consolidated=False)
-    group = zarr.open_group(path, mode="r+")
-    targets = {}
-    for name in names:
-        field = ds[name]
-        attrs = {**cf.field_attrs(ds, name), "_ARRAY_DIMENSIONS": list(field.dims)}
-        targets[name] = group.create_array(
-            name,
-            shape=field.shape,
-            dtype=field.dtype,
-            chunks=chunk_shape(ds[names], name),
-            fill_value=np.nan,
-            attributes={key: np.asarray(value).tolist() for key, value in attrs.items()},
-        )
+    labels = ds.drop_vars(names).compute()
+    with uninterrupted():
+        # Version 2 is the one that every Zarr reader opens, and the one that specifies fixed-width text.
+        labels.to_zarr(path, zarr_format=2, consolidated=False)
+        group = zarr.open_group(path, mode="r+")
+        targets = {name: _create(group, ds, name, chunk_shape(ds[names], name)) for name in names}
+        zarr.consolidate_metadata(str(path))
     fill(targets, ds)
-    zarr.consolidate_metadata(str(path))
+
+
+def _create(group: zarr.Group, ds: xr.Dataset, name: str, chunks: tuple[int, ...]) -> zarr.Array:
+    attrs = {**cf.field_attrs(ds, name), "_ARRAY_DIMENSIONS": list(ds[name].dims)}
+    plain = {key: np.asarray(value).tolist() for key, value in attrs.items()}
+    return group.create_array(
+        name, shape=ds[name].shape, dtype=ds[name].dtype, chunks=chunks, fill_value=np.nan, attributes=plain
+    )
