@@ -42,7 +42,8 @@ def error(field, truth, names=None):
     """Relative to the fluctuations, in per cent, worked out without the library."""
     truth = truth.sel(time=field.time, method="nearest")
     ratios = [
-        np.nansum((field[v].values - truth[v].values) ** 2) / np.nansum((truth[v] - truth[v].mean("time")) ** 2)
+        np.nansum((field[v].values - truth[v].values) ** 2)
+        / np.nansum((truth[v] - truth[v].mean("time")) ** 2)
         for v in names or truth
     ]
     return 100 * float(np.sqrt(ratios).mean())

@@ -29,7 +29,9 @@ def test_error_bars_and_the_expected_error_are_calibrated(eddies):
 
 def test_later_readings_help_and_interpolation_is_beaten(eddies):
     tables = eddies[0].validation.table
-    two_sided, causal, between = (tables(name)["relative"]["u"] for name in ("model", "causal", "interpolation"))
+    two_sided, causal, between = (
+        tables(name)["relative"]["u"] for name in ("model", "causal", "interpolation")
+    )
     assert two_sided < 0.95 * causal < 0.8 * between
 
 
@@ -51,7 +53,10 @@ def test_shuffled_snapshots_are_found_independent(train, later, lattice):
 
 
 def test_runs_of_unequal_length_are_not_joined(later):
-    runs = [wake(start + np.arange(n) * 0.2).assign_coords(time=np.arange(n) * 0.2) for start, n in [(0, 50), (7.7, 25), (3.1, 35)]]
+    runs = [
+        wake(start + np.arange(n) * 0.2).assign_coords(time=np.arange(n) * 0.2)
+        for start, n in [(0, 50), (7.7, 25), (3.1, 35)]
+    ]
     sensors = sensors_at((2.1, 0.45))
     assert error(ff.fit(runs, sensors).reconstruct(ff.sample(later, sensors)), later) < 0.01
 
@@ -84,7 +89,10 @@ def test_rounded_logger_times_each_get_their_own_snapshot(count):
 
 @pytest.mark.parametrize("told", ["stated", "learnt", "untold"])
 def test_noise_is_averaged_away(train, later, lattice, told):
-    options = {"stated": {"noise": "20%"}, "learnt": {"readings": ff.sample(train, lattice, noise="20%", seed=1)}}
+    options = {
+        "stated": {"noise": "20%"},
+        "learnt": {"readings": ff.sample(train, lattice, noise="20%", seed=1)},
+    }
     model = ff.fit(train, lattice, **options.get(told, {}))
     field = model.reconstruct(ff.sample(later, lattice, noise="20%"), std=True)
     assert error(field, later) < 2
@@ -113,7 +121,9 @@ def test_slow_snapshots_and_fast_probes_give_a_field_at_the_probes_rate():
     piv, names = truth.isel(time=slice(0, 5000, 13)), pd.DataFrame({"name": microphones.columns})
     model = ff.fit(piv, names, readings=microphones.iloc[:5000])
     field = model.reconstruct(microphones.iloc[5000:], std=True)
-    alone = ff.fit(piv, names, readings=microphones.iloc[:5000], without="window").reconstruct(microphones.iloc[5000:])
+    alone = ff.fit(piv, names, readings=microphones.iloc[:5000], without="window").reconstruct(
+        microphones.iloc[5000:]
+    )
     assert field.sizes["time"] == 1000
     assert error(field, truth) < 0.7 * error(alone, truth)
     assert 0.9 < coverage(field, truth.isel(time=slice(5000, None))) < 0.99
@@ -135,7 +145,11 @@ def test_a_uniform_periodic_axis_multiplies_the_data(repeat_end, every):
     if repeat_end:
         data = xr.concat([data, data.isel(y=[0]).assign_coords(y=[48.0])], "y")
     data = data.transpose("time", "y", "x") if repeat_end else data
-    train, test, sensors = data.isel(time=slice(80)), data.isel(time=slice(80, None)), ff.Sensors.every(data, every)
+    train, test, sensors = (
+        data.isel(time=slice(80)),
+        data.isel(time=slice(80, None)),
+        ff.Sensors.every(data, every),
+    )
     readings = ff.sample(test, sensors)
     plain, periodic = (ff.fit(train, sensors, periodic=p) for p in (None, "y"))
     assert error(periodic.reconstruct(readings), test) < 0.9 * error(plain.reconstruct(readings), test)
@@ -197,7 +211,9 @@ def test_moving_sensors_in_long_form(model, later):
     time = np.repeat(later.time.values, 3)
     x, y, second = rng.choice(X, len(time)), rng.choice(Y, len(time)), rng.random(len(time)) < 0.5
     value = np.choose(second, wave(time, x, y)) + 0.02 * rng.normal(size=len(time))
-    track = pd.DataFrame({"time": time, "x": x, "y": y, "variable": np.where(second, "v", "U"), "value": value})
+    track = pd.DataFrame(
+        {"time": time, "x": x, "y": y, "variable": np.where(second, "v", "U"), "value": value}
+    )
     field = model.reconstruct(track, std=True)
     assert error(field, later) < 5  # the noise is 7% of the fluctuations
     assert coverage(field, later) > 0.8

@@ -19,7 +19,9 @@ def test_missing_values_in_any_pattern_need_no_refit(model, readings, later):
 
 def test_an_absent_channel_is_named_and_widens_the_bars(eddies, caplog):
     model, truth, readings = eddies
-    whole, less = (model.reconstruct(r, std=True) for r in (readings, readings.drop(columns=["s4.u", "s5.u"])))
+    whole, less = (
+        model.reconstruct(r, std=True) for r in (readings, readings.drop(columns=["s4.u", "s5.u"]))
+    )
     assert "s4.u" in caplog.text
     assert less.u_std.mean() > 1.03 * whole.u_std.mean()
     assert 0.92 < coverage(less, truth) < 0.98
@@ -65,7 +67,9 @@ def test_healthy_records_raise_no_alarm(eddies, model, readings):
 @pytest.mark.parametrize("width", [1.0, 2.0, 100.0])
 @pytest.mark.parametrize("duration", [0.1, 1.5])
 def test_a_gust_that_several_sensors_see_is_no_fault(model, later, lattice, width, duration):
-    gust = np.exp(-(((later.time - 38) / duration) ** 2)) * np.exp(-((later.x - 3) ** 2 + later.y**2) / width**2)
+    gust = np.exp(-(((later.time - 38) / duration) ** 2)) * np.exp(
+        -((later.x - 3) ** 2 + later.y**2) / width**2
+    )
     truth = later.assign(u=later.u + gust)
     field = model.reconstruct(ff.sample(truth, lattice))
     assert not named(field)
@@ -99,7 +103,11 @@ def case(request, eddies):
         return eddies[0], troubled(eddies[2])
     data = turbulence(75, memory=0) if request.param == "local" else turbulence(500, shape=(12, 4)) ** 2
     sensors = ff.Sensors.every(data, 3)
-    model = ff.fit(data.isel(time=slice(60, None)), sensors, without="dynamics,local" if request.param == "window" else None)
+    model = ff.fit(
+        data.isel(time=slice(60, None)),
+        sensors,
+        without="dynamics,local" if request.param == "window" else None,
+    )
     assert request.param in model.validation.experts
     return model, troubled(ff.sample(data, sensors))
 
@@ -108,7 +116,9 @@ def test_no_causal_output_depends_on_a_later_reading(case):
     model, readings = case
     changed = readings.copy()
     changed.iloc[25:] = 3 * changed.iloc[25:] + 1
-    one, other = (model.reconstruct(r, causal=True, std=True).isel(time=slice(25)) for r in (readings, changed))
+    one, other = (
+        model.reconstruct(r, causal=True, std=True).isel(time=slice(25)) for r in (readings, changed)
+    )
     np.testing.assert_allclose(one.to_dataarray(), other.to_dataarray(), atol=1e-6)
 
 

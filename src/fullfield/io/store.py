@@ -130,7 +130,7 @@ def _pack(
     def pack(item: Any, key: object) -> Any:
         return _pack(item, f"{name}.{key}", arrays, seen, store)
 
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and not hasattr(value, "dtype"):  # a Zarr array is a dataclass too
         if id(value) in seen:
             return {"same_as": seen[id(value)]}
         seen[id(value)] = name

@@ -68,6 +68,7 @@ class Habits:
 
     surprise: np.ndarray  # of each reading less its prediction from the rest: (dynamics, local)
     error: np.ndarray  # of the field's error: (dynamics, local)
+    disagreement: float  # between those two experts; infinite unless both are in use
     amplitude: float  # the largest running mean square of the readings
 
 
@@ -107,8 +108,10 @@ class Novelty:
         growth = max(local / (1.3 * usual_local), 1)
         misfit = max(dynamic - max(2 * white, 2 * usual_dynamic), 0)
         excess = misfit * min(max(habits.error[0] / usual_dynamic, 0.5), 3)
-        lag = max(excess - habits.error[0] * (growth - 1), 0)
+        behind = max(excess - habits.error[0] * (growth - 1), 0)
+        # Between experts that already share the work, a mild difference is enough to move the weights.
+        relative = (dynamic / usual_dynamic) / max(local / usual_local, 1)
+        slipped = habits.error[0] * min(max(relative - 1, 0), 1)
+        shift = max(behind / (behind + habits.error[1] * growth), slipped / (slipped + habits.disagreement))
         unfamiliar = misfit > max(2 * usual_dynamic, 1e-3) or amplitude > 1.5 * habits.amplitude + 2 * white
-        return Conditions(
-            unfamiliar, 0 if local_error is None else lag / (lag + habits.error[1] * growth), growth, excess
-        )
+        return Conditions(unfamiliar, 0 if local_error is None else shift, growth, excess)

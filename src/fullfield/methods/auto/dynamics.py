@@ -76,7 +76,9 @@ class Recipe:
         before, after = before - start, after - end
         own, cross = before.T @ before / count, after.T @ before / count
         outputs, inputs = _patches(fold) if self.local else (np.eye(rank)[None], np.diag(fold.shares)[None])
-        inverses = np.linalg.solve(inputs @ own.astype(inputs.dtype) + np.eye(rank, dtype=inputs.dtype) * self.ridge, inputs)
+        inverses = np.linalg.solve(
+            inputs @ own.astype(inputs.dtype) + np.eye(rank, dtype=inputs.dtype) * self.ridge, inputs
+        )
         blended = (outputs @ (cross.astype(outputs.dtype) @ inverses)).sum(0, dtype=float)
         transition = gaussian.solve(outputs.sum(0, dtype=float), blended)
         freedom = 1 + np.sum(inverses.mean(0) * own)

@@ -67,7 +67,7 @@ class Regression:
     spectra: np.ndarray  # (wavenumber, part, example, lag × line)
     duals: np.ndarray  # (wavenumber, part × example, part × mode)
 
-    def _kernel(self, spectra: np.ndarray, waves: np.ndarray) -> np.ndarray:
+    def kernel(self, spectra: np.ndarray, waves: np.ndarray) -> np.ndarray:
         """(wave, part × row, part × example)."""
         _, width, damping, asymmetry = np.exp(self.settings).tolist()
         weight = np.repeat(min(damping, 1) ** abs(self.lags), spectra.shape[-1] // len(self.lags)).astype(
@@ -91,14 +91,14 @@ class Regression:
         kernel[waves == 0] += np.kron(np.eye(2), np.exp(-square / 4))
         return kernel
 
-    def _gram(self, waves: np.ndarray) -> np.ndarray:
-        gram = self._kernel(self.spectra, waves)
+    def gram(self, waves: np.ndarray) -> np.ndarray:
+        gram = self.kernel(self.spectra, waves)
         return gram + np.float32(max(np.exp(self.settings[0]), 1e-4)) * np.eye(
             gram.shape[1], dtype=np.float32
         )
 
     def coefficients(self, spectra: np.ndarray) -> np.ndarray:
-        return self._kernel(spectra, np.arange(len(spectra))) @ self.duals
+        return self.kernel(spectra, np.arange(len(spectra))) @ self.duals
 
 
 @dataclass(frozen=True)
@@ -215,23 +215,18 @@ class Trainer:
         whole = np.isfinite(spectra[0]).all((0, 2))
         return Regression(lags, settings, spectra[:, :, whole], np.zeros(0)), rows[whole]
 
-    def _held_out(self, fold: Fold, lags: np.ndarray, settings: np.ndarray, waves: np.ndarray) -> np.ndarray:
-        """The estimate of `_sample_waves` on the fold's scored rows."""
-        regression, rows = self._untrained(fold, lags, settings)
-        spectra = self.blank.spectra(self.record, fold.data.times[fold.scored], lags)
-        blend = np.linalg.solve(
-            regression._gram(waves), regression._kernel(np.nan_to_num(spectra), waves).swapaxes(1, 2)
-        )
-        targets = self._sample_waves[waves][:, :, rows]
-        estimate = (blend.swapaxes(1, 2) @ targets.reshape(len(waves), 2 * len(rows), -1)).reshape(
-            len(waves), 2, len(fold.scored), -1
-        )
+    def _held_out(
+        self, fold: Fold, tested: np.ndarray, window: int, settings: np.ndarray, waves: np.ndarray
+    ) -> np.ndarray:
+        """The estimate of `_sample_waves` on the `tested` rows, from `windows[window]` where it is whole."""
+        regression, rows = self._untrained(fold, self.windows[window], settings)
+        spectra = self.blank.spectra(self.record, fold.data.times[tested], regression.lags)
+        kernel = regression.kernel(np.nan_to_num(spectra), waves)
+        blend = np.linalg.solve(regression.gram(waves), kernel.swapaxes(1, 2)).swapaxes(1, 2)
+        estimate = blend @ self._sample_waves[waves][:, :, rows].reshape(len(waves), 2 * len(rows), -1)
+        estimate = estimate.reshape(len(waves), 2, len(tested), -1)
         if (broken := np.isnan(spectra[0]).any((0, 2))).any():
-            fallback = replace(fold, test=fold.scored[broken])
-            fallback.__dict__["scored"] = fallback.test
-            estimate[:, :, broken] = self._held_out(
-                fallback, lags[lags <= 0] if lags.max() > 0 else lags[-1:], settings, waves
-            )
+            estimate[:, :, broken] = self._held_out(fold, tested[broken], window + 1, settings, waves)
         return estimate
 
     @cached_property
@@ -250,15 +245,15 @@ class Trainer:
         wanted = self._sample_waves[waves][:, :, fold.scored]
 
         def cost(settings: np.ndarray) -> float:
-            return float(np.square(self._held_out(fold, self.windows[0], settings, waves) - wanted).sum())
+            return float(np.square(self._held_out(fold, fold.scored, 0, settings, waves) - wanted).sum())
 
         return descend(cost, np.log([0.05, 0.8, 0.6, 0.25]).tolist(), (0.9,))
 
     def held_out(self, fold: Fold, causal: bool) -> np.ndarray:
         """The estimate of the training sample on the fold's scored rows."""
         count = self.axis.count
-        lags = self.windows[min(causal, len(self.windows) - 1)]
-        waves = self._held_out(fold, lags, self.settings, np.arange(count // 2 + 1))
+        window = min(causal, len(self.windows) - 1)
+        waves = self._held_out(fold, fold.scored, window, self.settings, np.arange(count // 2 + 1))
         waves = waves.transpose(2, 3, 0, 1).reshape(len(fold.scored), len(self.blank.odd), -1, 2 * len(waves))
         swing = waves @ _waves(count, self.blank.odd).swapaxes(1, 2) - self._sample[fold.scored]
         return swing.reshape(fold.truth.shape) + fold.truth
@@ -271,7 +266,7 @@ class Trainer:
             targets = np.kron(np.eye(2), np.c_[self.whole.coefficients[rows], np.ones(len(rows))]).astype(
                 np.float32
             )
-            duals = np.linalg.inv(regression._gram(waves)) @ targets
+            duals = np.linalg.inv(regression.gram(waves)) @ targets
             duals[0, :, targets.shape[1] // 2 - 1 :: targets.shape[1] // 2] = (
                 0  # `expand` adds the mean along the axis
             )

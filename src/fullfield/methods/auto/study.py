@@ -45,7 +45,9 @@ class HeldOut:
         factors = np.ones(self.truth.shape[1])
         for v in range(len(factors)):
             if (varies := self.variance[:, v] > 0).any():
-                ratios = np.square(self.estimate[:, v] - self.truth[:, v])[varies] / self.variance[:, v][varies]
+                ratios = (
+                    np.square(self.estimate[:, v] - self.truth[:, v])[varies] / self.variance[:, v][varies]
+                )
                 factors[v] = np.quantile(ratios[:: len(ratios) // 100_000 + 1], 0.95) / 1.96**2
         return factors
 
@@ -343,10 +345,15 @@ class Study:
                 np.square(left_out).sum(1).mean() / len(data.noise),
                 self._miss(self._by_local),
             )
+        disagreement = np.inf
+        if self.weights[False][LOCAL]:
+            estimates = self._estimates(causal=False)
+            disagreement = float(np.square(estimates[DYNAMICS] - estimates[LOCAL]).mean()) + 1e-14
         power = np.square(np.nan_to_num(data.readings)).mean(1)
         return Habits(
             np.clip(surprise, 1e-14, None),
             np.clip(error, 1e-14, None),
+            disagreement,
             float(np.convolve(power, np.ones(3) / 3).max()),
         )
 

@@ -1,0 +1,145 @@
+"""The command, as a user runs it."""
+
+import io
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import xarray as xr
+from flows import error, wave
+
+import fullfield as ff
+from fullfield import cli
+from fullfield.messages import log
+
+COMMAND = [sys.executable, "-m", "fullfield"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, model, train, later, lattice, readings):
+    """Run a command line in a folder of ready files, and return what it prints."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(log, "handlers", [])
+    train.to_netcdf("train.nc")
+    later.to_netcdf("later.nc")
+    lattice.write("sensors.csv")
+    readings.to_csv("readings.csv")
+    model.save("model.nc")
+    pd.DataFrame({"name": ["a", "b"], "x": [1, 4], "y": [0.5, 0]}).to_csv("points.csv", index=False)
+
+    def command(line, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["fullfield", *shlex.split(line)])
+        monkeypatch.setattr(sys, "stdin", io.StringIO(stdin))
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code or capsys.readouterr().out
+
+    return command
+
+
+def test_a_bare_matlab_array_goes_from_sample_to_score(run, train):
+    scipy.io.savemat(
+        "wake.mat", {"Tensor": train.to_dataarray().transpose("variable", "y", "x", "time").values}
+    )
+    data = "wake.mat --dims var,y,x,time --names u,v --dt 0.2"
+    run(f"sample {data} --every 6 -o r.csv")
+    assert "On the test snapshots" in run(f"fit {data} --every 6 --split 60,10 -o m.zarr")
+    run("reconstruct m.zarr r.csv --std --times 14: -o f.mat")
+    result = json.loads(run(f"score {data} f.mat --model m.zarr --json"))
+    assert result["snapshots"] == 20 and result["errors"]["total"]["relative"] < 1e-2
+
+
+def test_info_says_what_it_understood(run):
+    facts = json.loads(run("info train.nc --json"))
+    assert facts["axes"]["x"] == {"points": 31, "from": 0, "to": 6}
+    assert facts["variables"]["u"]["units"] == "m/s" and facts["time"]["step"] == pytest.approx(0.2)
+    for path, words in [
+        ("sensors.csv", "sensor table"),
+        ("readings.csv", "readings"),
+        ("model.nc", "Expect an error"),
+    ]:
+        assert words in run(f"info {path}")
+
+
+def test_virtual_sensors_in_a_batch_and_from_standard_input(run, readings):
+    batch = pd.read_csv(io.StringIO(run("reconstruct model.nc readings.csv --causal --std --at points.csv")))
+    live = run("reconstruct model.nc - --causal --std --at points.csv", stdin=readings.to_csv())
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(live)), batch)
+    np.testing.assert_allclose(batch["a.v"], wave(batch.time, 1, 0.5)[1], atol=1e-4)
+
+
+def test_standard_input_can_fill_a_field(run, readings, later):
+    run("reconstruct model.nc - --causal -o field.nc", stdin=readings.to_csv(sep=";", decimal=","))
+    assert error(xr.load_dataset("field.nc"), later) < 1e-3
+    assert not [name for name in os.listdir() if name.startswith(".")]
+
+
+def test_each_row_is_answered_before_the_next_and_ctrl_c_ends_cleanly(run, readings):
+    arguments = [*COMMAND, *"reconstruct model.nc - --causal --at points.csv".split()]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(arguments, text=True, bufsize=1, **pipes) as process:
+        process.stdin.write(readings.iloc[:1].to_csv())
+        assert process.stdout.readline().startswith("time,a.u")
+        assert process.stdout.readline().startswith("30.0,")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) != 0
+        assert process.stderr.read().strip() == "fullfield: interrupted; earlier outputs are unchanged."
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit train.nc -o m.nc", "--sensors FILE or --every"),
+        ("fit train.nc --every 5 -o train.nc", "would overwrite the input"),
+        ("fit train.nc --every 5 -o nowhere/m.nc", "does not exist"),
+        ("fit absent.nc --every 5 -o m.nc", "absent.nc"),
+        ("reconstruct train.nc readings.csv -o f.nc", "not a fullfield model"),
+        ("reconstruct model.nc sensors.csv -o f.nc", "sensors.csv"),
+        ("reconstruct model.nc readings.csv -o model.nc", "would overwrite the input"),
+        ("reconstruct model.nc readings.csv -o f.xyz", "End its name"),
+        ("reconstruct model.nc readings.csv --times 1:2 -o f.nc", "No time lies"),
+        ("reconstruct model.nc - -o f.nc", "--causal"),
+    ],
+)
+def test_a_mistake_ends_in_one_line_and_writes_nothing(run, line, cause):
+    before = {name: os.stat(name).st_mtime_ns for name in os.listdir()}
+    message = run(line)
+    assert message.startswith("fullfield: ") and cause in message and "\n" not in message
+    assert {name: os.stat(name).st_mtime_ns for name in os.listdir()} == before
+
+
+def test_damaged_and_newer_models_are_refused(run, tmp_path):
+    import netCDF4
+
+    (tmp_path / "cut.nc").write_bytes((tmp_path / "model.nc").read_bytes()[:20_000])
+    with netCDF4.Dataset("model.nc", "a") as file:
+        file.fullfield_model_version = 99
+    for path, cause in [("cut.nc", "damaged"), ("model.nc", "upgrade")]:
+        with pytest.raises(ff.FullfieldError, match=cause):
+            ff.load(path)
+
+
+@pytest.mark.parametrize(
+    ("line", "unwanted"),
+    [
+        ("--help", "numpy"),
+        ("reconstruct model.nc readings.csv --std -o f.nc", "jax matplotlib scipy pyvista zarr"),
+    ],
+)
+def test_commands_import_only_what_they_need(run, line, unwanted):
+    traced = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], *line.split()],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {row.rpartition("|")[2].strip() for row in traced.stderr.splitlines()}
+    assert "typer" in imported and not imported & set(unwanted.split())

@@ -1,0 +1,187 @@
+"""Any Dataset in, the same labels out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+from flows import X, Y, error, sensors_at, wake, wave
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fullfield as ff
+from fullfield.field import Field
+
+
+def grid(values, **coords):
+    return xr.Dataset({"u": (tuple(coords), values)}, coords)
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.lists(st.integers(1, 5), min_size=1, max_size=3), st.integers(1, 60))
+def test_blocks_of_points_tile_any_grid(shape, most):
+    values = np.arange(2.0 * np.prod(shape)).reshape(2, *shape)
+    field = Field.of(xr.Dataset({"u": (("time", *"xyz"[: len(shape)]), values)}))
+    blocks = [field.read(points)[0] for points in field.layout.blocks(most)]
+    assert max(block.shape[1] for block in blocks) <= most
+    np.testing.assert_array_equal(np.hstack(blocks), values.reshape(2, -1))
+
+
+def test_sensors_land_where_they_say_on_descending_and_stretched_axes():
+    x, y = np.geomspace(1, 9, 7), np.linspace(3, -3, 5)
+    data = grid((2 * x[:, None] - y + x[:, None] * y)[None], time=[0], x=x, y=y)
+    at = np.random.default_rng(0).uniform([1, -3], [9, 3], (20, 2))
+    np.testing.assert_allclose(ff.sample(data, sensors_at(*at)).iloc[0], 2 * at[:, 0] - at[:, 1] + at.prod(1))
+
+
+def test_longitude_wraps_and_cells_shrink_towards_the_poles():
+    lat, lon = np.arange(-85.0, 90, 10), np.arange(0.0, 360, 10)
+    data = grid(np.broadcast_to(lon, (1, 18, 36)), time=[0], lat=lat, lon=lon)
+    table = pd.DataFrame({"name": ["a", "b"], "Longitude": [-5, 380], "Latitude": [0, 0]})
+    np.testing.assert_allclose(ff.sample(data, table).iloc[0], [175, 20])
+    polar = data + (abs(data.lat) > 60)
+    assert ff.score(data, polar).table["mse"]["u"] == pytest.approx(1 - np.sin(np.radians(60)), rel=1e-2)
+
+
+def test_a_stretched_mesh_gives_the_figures_of_a_uniform_one():
+    def figures(x):
+        data = wake(np.arange(60) * 0.2, x=x)
+        return ff.fit(data, sensors_at((0, 0.5)), modes=2).validation.table()["mse"]["u"], ff.score(
+            data, data + data.x
+        ).table["mse"]["u"]
+
+    np.testing.assert_allclose(
+        figures(6 * np.linspace(0, 1, 120) ** 3), figures(np.linspace(0, 6, 120)), rtol=0.04
+    )
+
+
+def test_sensors_at_the_wall_pass_and_those_outside_or_masked_are_named(train):
+    masked = train.where(np.hypot(train.x - 3, train.y) > 0.5)
+    assert ff.sample(masked, sensors_at((-1e-12, 1 + 1e-12))).notna().all(axis=None)
+    for position, cause in [((9, 0), "outside the domain"), ((3, 0), "mask")]:
+        with pytest.raises(ff.FullfieldError, match=f"{cause}.*s1.*--readings"):
+            ff.fit(masked, sensors_at((1, 0), position))
+
+
+def test_a_mask_is_kept_and_huge_values_are_missing(train, later):
+    body = np.hypot(train.x - 3, train.y) < 0.5
+    masked = train.where(~body, 1.797e308)
+    sensors = ff.Sensors.every(masked, 3)
+    readings = ff.sample(later, sensors)
+    readings.iloc[5, 3] = -1e300
+    field = ff.fit(masked, sensors).reconstruct(readings, std=True)
+    assert (field.u.isnull() == body).all() and (field.v_std.isnull() == body).all()
+    assert error(field, later.where(~body)) < 1e-2
+
+
+def test_scattered_gaps_are_fitted_from_the_values_that_exist(train, later, lattice):
+    gappy = train.where(np.random.default_rng(0).random(train.u.shape) > 0.1)
+    assert error(ff.fit(gappy, lattice).reconstruct(ff.sample(later, lattice)), later) < 0.5
+
+
+@pytest.mark.parametrize("calendar", ["360_day", "standard"])
+def test_cf_labels_reach_the_output(tmp_path, train, calendar):
+    data = train.rename(time="TIME").transpose("y", "x", "TIME")
+    data["TIME"] = (
+        "TIME",
+        np.arange(90) * 30.0,
+        {"units": "days since 1990-01-30", "calendar": calendar, "bounds": "time_bnds"},
+    )
+    data["time_bnds"] = ("TIME", "nv"), data.TIME.values[:, None] + [0, 30]
+    data["crs"] = (), 0, {"grid_mapping_name": "latitude_longitude"}
+    data.u.attrs["grid_mapping"] = "crs"
+    data.to_netcdf(
+        tmp_path / "cf.nc", encoding={"v": {"dtype": "i2", "scale_factor": 1e-4, "_FillValue": -32768}}
+    )
+    opened, sensors = ff.open(tmp_path / "cf.nc"), sensors_at((1, 0.5), (4, 0))
+    ff.fit(opened, sensors).save(tmp_path / "model.nc")
+    ff.sample(opened, sensors).to_csv(tmp_path / "readings.csv")
+    ff.write(ff.load(tmp_path / "model.nc").reconstruct(tmp_path / "readings.csv"), tmp_path / "field.nc")
+    field = xr.load_dataset(tmp_path / "field.nc")
+    assert list(field.data_vars) == ["u", "v"] and field.u.dims == ("y", "x", "TIME")
+    assert field.u.attrs["units"] == "m/s" and field.crs.grid_mapping_name == "latitude_longitude"
+    assert list(field.TIME.values) == list(opened.TIME.values)
+    assert ff.score(opened, field).error < 0.05
+
+
+def test_dated_readings_serve_a_model_with_plain_times(model, readings, later):
+    dates = pd.Timestamp("2026-03-01 12:00") + pd.to_timedelta(np.arange(80) * 200, "ms")
+    field = model.reconstruct(readings.set_axis(dates), times="20260301T120001::1s")
+    assert list(field.time.values) == list(dates[5::5].values)
+    np.testing.assert_allclose(field.u, later.u[5::5], atol=1e-3)
+
+
+def cloud(times, order=slice(None)):
+    x, y = (a.ravel()[order] for a in np.meshgrid(X, Y))
+    u, _ = wave(times[:, None], x, y)
+    return xr.Dataset({"u": (("time", "point"), u)}, {"time": times, "x": ("point", x), "y": ("point", y)})
+
+
+def test_runs_in_another_point_order_are_matched_and_other_meshes_refused():
+    times, sensors = np.arange(40) * 0.2, sensors_at((2.1, 0.45), (4, -0.3))
+    shuffled = cloud(times + 3.3, np.random.default_rng(0).permutation(X.size * Y.size))
+    truth = cloud(times + 50)
+    assert (
+        error(ff.fit([cloud(times), shuffled], sensors).reconstruct(ff.sample(truth, sensors)), truth) < 0.01
+    )
+    with pytest.raises(ff.FullfieldError, match="different points"):
+        ff.fit([cloud(times), shuffled.assign_coords(x=shuffled.x * 1.01)], sensors)
+
+
+def test_sensors_in_a_point_cloud_read_a_plane_exactly():
+    x, y = np.random.default_rng(0).random((2, 300))
+    data = xr.Dataset({"u": ("point", 3 * x - y)}, {"x": ("point", x), "y": ("point", y)})
+    np.testing.assert_allclose(
+        ff.sample(data, sensors_at((0.5, 0.4), (x[7], y[7]))).iloc[0], [1.1, 3 * x[7] - y[7]]
+    )
+
+
+def test_crop_and_vars_limit_the_work(train):
+    vector = train.rename(u="Ux", v="Uy").assign(p=train.u)
+    data = ff.open(vector, vars="u", crop="X=1:2.1,y=0:")
+    assert list(data) == ["Ux", "Uy"] and dict(data.sizes) == {"time": 90, "x": 6, "y": 7}
+    assert ff.open(cloud(np.arange(3.0)), crop="x=:0.1").sizes["point"] == Y.size
+
+
+@pytest.mark.parametrize(
+    ("act", "cause"),
+    [
+        (lambda d: ff.open(d, vars="w"), "no variable 'w'"),
+        (lambda d: ff.open(d, crop="q=0:1"), "Cannot read the region"),
+        (lambda d: ff.open(d, crop="x=8:9"), "No point"),
+        (lambda d: ff.Sensors.every(d, "z=2"), "--every"),
+        (lambda d: ff.sample(d, pd.DataFrame({"name": ["a"], "x": [1.0]})), "needs all of x, y"),
+        (lambda d: ff.sample(d, pd.DataFrame({"name": ["mic"]})), "mic has no position"),
+        (lambda d: ff.sample(d, sensors_at((1, 0)), noise="q=1"), "noise level"),
+        (lambda d: ff.fit(d.isel(time=[0, 1, 1, 2]), sensors_at((1, 0))), "repeats a time"),
+        (lambda d: ff.fit(d * 0, sensors_at((1, 0))), "nothing to learn"),
+        (lambda d: ff.fit(d, sensors_at((1, 0)), split="80,20"), "has 90"),
+        (lambda d: ff.fit(d, sensors_at((1, 0)), hidden=5), "--method svdnet"),
+        (
+            lambda d: ff.fit(d, sensors_at((1, 0)), readings=pd.DataFrame({"time": [90, 91], "s0.u": 1.0})),
+            "one clock",
+        ),
+        (lambda d: ff.score(d, d.assign_coords(time=d.time + 100)), "share no time"),
+    ],
+)
+def test_mistakes_are_refused_with_their_cause(train, act, cause):
+    with pytest.raises(ff.FullfieldError, match=cause):
+        act(train)
+
+
+def test_scores_equal_their_definitions(model, train, later):
+    field = later + 0.1 * np.random.default_rng(0).normal(size=later.u.shape)
+    miss, table = np.linalg.norm(field.u - later.u), ff.score(later, field, model=model).table
+    assert table["mse"]["u"] == pytest.approx(miss**2 / later.u.size)
+    assert table["rrmse"]["u"] == pytest.approx(100 * miss / np.linalg.norm(later.u))
+    assert table["relative"]["u"] == pytest.approx(
+        100 * miss / np.linalg.norm(later.u - train.u.mean("time"))
+    )
+    assert ff.score(later, field).error == pytest.approx(error(field, later))
+
+
+def test_noise_levels_in_units_and_per_cent(train, lattice):
+    noise = ff.sample(train, lattice, noise="u=0.02,v=10%") - ff.sample(train, lattice)
+    swing = float(np.sqrt(train.v.var("time").mean()))
+    np.testing.assert_allclose(
+        [noise.filter(like=f".{v}").stack().std() for v in "uv"], [0.02, 0.1 * swing], rtol=0.05
+    )
