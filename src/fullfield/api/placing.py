@@ -1,7 +1,6 @@
 """Choosing where sensors go."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -13,27 +12,27 @@ from fullfield import basis
 from fullfield.api.data import Data, Names, SensorSource, as_field
 from fullfield.api.fitting import surveyed
 from fullfield.field import Field, Layout
-from fullfield.field.passes import Blocks, cluster
+from fullfield.field.passes import cluster
 from fullfield.field.understand import find_variables, words
-from fullfield.messages import FullfieldError, listing
+from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.auto.dynamics import Recipe
-from fullfield.methods.auto.fitting import Plan, prepare
+from fullfield.methods.auto.fitting import Plan
 from fullfield.model.readings import Times
 from fullfield.placement import Placement
+from fullfield.placement.counting import feasible_counts, settle
 from fullfield.placement.experts import Smoother
 from fullfield.placement.offer import Offer
+from fullfield.placement.pool import Pool
 from fullfield.placement.regions import Quotas, Region, Regions, Space, several
 from fullfield.placement.rules import Rules
-from fullfield.placement.screen import Screen, shortlist
-from fullfield.placement.search import Infeasible, choose, improve, packed
-from fullfield.placement.validate import Validator
+from fullfield.placement.screen import SHORTLIST, Screen, shortlist
+from fullfield.placement.search import choose, improve
 from fullfield.sensors import Sensors, noise_levels
 from fullfield.sensors.channels import Noise
 from fullfield.threads import small_matrices
 
 MOST_SENSORS = 500
 MOST_SOUGHT = 128  # for a target error or a budget, unless `n` says otherwise
-SHORTLIST = 1500
 SHORTLIST_VALUES = 2 * 10**7  # snapshots × channels
 
 
@@ -81,16 +80,8 @@ def place(
     offer = Offer.of(layout, _variables(measure, layout), *tables)
     space = offer.space()
     quotas = (*space.quotas(at_most, exact=False), *space.quotas(exactly, exact=True))
-    limit = np.inf if budget is None else budget
-    rules = Rules(
-        space.positions,
-        space.periods,
-        _costs(offer, space, cost, budget),
-        offer.installed,
-        quotas,
-        apart,
-        limit,
-    )
+    costs, limit = _costs(offer, space, cost, budget), np.inf if budget is None else budget
+    rules = Rules(space.positions, space.periods, costs, offer.installed, quotas, apart, limit)
     sizes = _allowed(offer, space, rules, allow, forbid) * (n != 0)
     most = MOST_SOUGHT if n is None else n
     room = max(min(SHORTLIST, SHORTLIST_VALUES // (len(field) * len(offer.measured))), 4 * most, 200)
@@ -99,37 +90,31 @@ def place(
     wanted = np.union1d(sample, offer.channels(sites)[0].probe.points)
     folder = Path(scratch) if scratch else None
     with cluster(scheduler), surveyed(field, wanted, basis.MOST_MODES, seed, folder) as (blocks, survey):
-        job = _Job(
-            field,
-            survey,
-            offer,
-            rules,
-            noise_levels(noise, layout.variables, survey.scales),
-            sample,
-            weights,
-            seed,
-        )
+        levels = noise_levels(noise, layout.variables, survey.scales)
+        pool = Pool(field, survey, offer, rules, levels, sample, weights, seed)
         with small_matrices(0):
-            sites = job.unmasked(sites)
-            counts = _feasible_counts(rules.take(sites), n, fixed=n is not None and target_error is None)
-            judge = job.validator(sites).tuned(offer.installed + min(counts[-1], n or 16))
-            count, expert, curve = _count(judge, counts, target_error)
+            sites = pool.unmasked(sites)
+            fixed = n is not None and target_error is None
+            counts = range(most, most + 1) if fixed else feasible_counts(rules.take(sites), most)
+            judge = pool.validator(sites).tuned(offer.installed + min(counts[-1], n or 16))
+            count, expert, curve = settle(judge, counts, target_error)
             whole = judge.experts(judge.data.whole)[expert]
             chosen = choose(whole.prior(), judge.rules, count)
             screen = Screen.of(Smoother(whole.task, Recipe()).snapshot_prior().take(chosen))
         sizes[sites] = 0
-        job, bidders, spread = job.screened(
-            blocks, screen, sizes[len(offer.names) :] > 0, judge.data.whole.coefficients
-        )
+        others = sizes[len(offer.names) :] > 0
+        pool, bidders, spread = pool.screened(blocks, screen, others, judge.data.whole.coefficients)
     with small_matrices(0):
         finalists = np.union1d(sites[chosen], bidders)
-        judge = replace(job.validator(finalists), recipe=judge.recipe, kernel=judge.kernel)
+        judge = replace(pool.validator(finalists), recipe=judge.recipe, kernel=judge.kernel)
         chosen = np.searchsorted(finalists, sites[chosen]).tolist()
         if len(bidders):
             chosen = improve(judge.experts(judge.data.whole)[expert].prior(), judge.rules, chosen)
         contribution, loss = judge.merit(chosen)
-    table = offer.table(finalists[chosen], job.levels)
-    spent = f", at a cost of {judge.rules.cost[chosen].sum():g}" if budget is not None else ""
+    table = offer.table(finalists[chosen])
+    terms = [f"the fewest that reach {target_error:g}%"] if target_error else []
+    terms += [f"at a cost of {judge.rules.cost[chosen].sum():g}"] * (budget is not None)
+    terms += ["taken to be exact"] * (not judge.data.noise.any())
     return Placement(
         table,
         pd.DataFrame({"error": curve}).rename_axis("sensors"),
@@ -138,7 +123,7 @@ def place(
         ),
         layout,
         spread,
-        _verdict(count, offer.installed, curve[-1], target_error, spent, bool(several(focus))),
+        _verdict(count, offer.installed, curve[-1], terms, bool(several(focus))),
         offer.names[: offer.installed],
     )
 
@@ -187,11 +172,14 @@ def _costs(
 
 def _allowed(offer: Offer, space: Space, rules: Rules, allow: Regions, forbid: Regions) -> np.ndarray:
     """The size of each site's cell where a new sensor may go, and 0 elsewhere."""
-    allowed = np.any(
-        [space.inside(region) for region in several(allow)] or [np.ones(len(space.points), bool)], 0
-    )
-    for region in several(forbid):
-        allowed &= ~space.inside(region)
+    allowed = np.full(len(space.points), not several(allow))
+    for option, regions in (("--allow", allow), ("--forbid", forbid)):
+        for region in several(regions):
+            if not (inside := space.inside(region)).any():
+                note(
+                    f"{option} {region if isinstance(region, str) else 'has a region that'} holds no position."
+                )
+            allowed[inside] = option == "--allow"
     allowed &= np.isfinite(rules.cost)
     allowed[: offer.installed] = False
     for quota in rules.quotas:
@@ -200,7 +188,9 @@ def _allowed(offer: Offer, space: Space, rules: Rules, allow: Regions, forbid: R
             raise FullfieldError(f"Cannot meet {quota.label}: {present} installed sensors are there already.")
         if (room := present + (quota.inside & allowed).sum()) < quota.least:
             raise FullfieldError(f"Cannot meet {quota.label}: it has {room} allowed positions.")
-    return allowed * space.layout.weights[space.points]
+    if not (allowed.any() or offer.installed):
+        raise FullfieldError("No position is allowed; widen --allow, narrow --forbid or state the costs.")
+    return allowed * (space.layout.weights[space.points] if offer.anywhere else 1.0)
 
 
 def _targets(field: Field, focus: Regions, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -228,149 +218,9 @@ def _targets(field: Field, focus: Regions, seed: int) -> tuple[np.ndarray, np.nd
     return sample, np.outer([not named or name in named for name in layout.variables], counts)
 
 
-def _feasible_counts(rules: Rules, n: int | None, fixed: bool) -> range:
-    """The numbers of new sensors to consider."""
-    owed = rules.owed(list(range(rules.installed)))
-    if fixed:
-        assert n is not None
-        if owed and not n:
-            raise Infeasible(f"Cannot meet {owed[0][0].label} with no new sensors.")
-        return range(n, n + 1)
-    least, refusal = max([lack for _, lack in owed] + [not rules.installed]), None
-    feasible: list[int] = []
-    for count in range(least, max(MOST_SOUGHT if n is None else n, least) + 1):
-        try:
-            packed(rules, count) if owed or rules.apart or rules.budget < np.inf else None
-            feasible += [count] * (count <= len(rules.cost) - rules.installed)
-        except Infeasible as error:
-            refusal = error
-            if feasible or count >= sum(lack for _, lack in owed):
-                break
-    if not feasible:
-        raise refusal or Infeasible("No position is allowed; widen --allow or narrow --forbid.")
-    return range(feasible[0], feasible[-1] + 1)
-
-
-def _count(judge: Validator, counts: range, target: float | None) -> tuple[int, int, np.ndarray]:
-    """The number of new sensors, the expert to place them for, and the curve that leads there."""
-    tried: dict[int, tuple[int, np.ndarray]] = {}
-
-    def error(count: int) -> float:
-        tried[count] = tried.get(count) or judge.curve(count)
-        return float(tried[count][1][-1])
-
-    if target is None:
-        # A budget buys many cheap positions or a few dear ones.
-        count = counts[-1]
-        while (fewer := min(count - 1, round(0.75 * count))) in counts and error(fewer) < error(count):
-            count = fewer
-        error(count)
-        return count, *tried[count]
-    count = int(np.clip(8, counts[0], counts[-1]))
-    while error(count) > target and count < counts[-1]:
-        count = min(2 * count, counts[-1])
-    if error(count) > target:
-        raise FullfieldError(
-            f"No allowed layout of up to {count} new sensors reaches {target:g}%: {count} leave {error(count):.3g}%. "
-            "Raise -n or --target-error, relax the constraints, or give more snapshots."
-        )
-    guess = max(int(np.argmax(tried[count][1] <= target)) - judge.rules.installed, counts[0])
-    count = next(c for c in range(guess, count + 1) if error(c) <= target)
-    while count - 1 in counts and error(count - 1) <= target:
-        count -= 1
-    return count, *tried[count]
-
-
-def _verdict(
-    count: int, installed: int, error: float, target: float | None, spent: str, focused: bool
-) -> str:
-    parts = [f"{installed} installed"] * bool(installed) + [
-        f"{count} new" if installed else f"{count}"
-    ] * bool(count)
-    fewest = f", the fewest that reach {target:g}%" if target else ""
+def _verdict(new: int, installed: int, error: float, terms: list[str], focused: bool) -> str:
+    sensors = f"{installed} installed" + f" and {new} new" * bool(new) if installed else f"{new}"
     return (
-        f"With {' and '.join(parts)} sensor{'s' * (count + installed > 1)}{fewest}{spent}, expect an error of "
+        f"With {', '.join([sensors + ' sensor' + 's' * (new + installed > 1), *terms])}, expect an error of "
         f"{error:.3g}% of the fluctuations{' in the focus' * focused} (cross-validated; the mean field leaves 100%)."
     )
-
-
-@dataclass(frozen=True)
-class _Job:
-    field: Field
-    survey: basis.Survey
-    offer: Offer
-    rules: Rules
-    levels: np.ndarray  # the noise of each variable; NaN if not stated
-    sample: np.ndarray
-    weights: np.ndarray
-    seed: int
-
-    def unmasked(self, sites: np.ndarray) -> np.ndarray:
-        channels, slots = self.offer.channels(sites)
-        valid = np.isfinite(self.survey.corners(channels.variable, channels.probe.points)).any(0)
-        blind = np.r_[channels.probe.among(valid).blind, False][slots].any(0)
-        return sites[~blind | (sites < self.offer.installed)]
-
-    def validator(self, sites: np.ndarray) -> Validator:
-        channels, slots = self.offer.channels(sites)
-        channels, clean = channels.observed(self.survey.corners(channels.variable, channels.probe.points))
-        plan = Plan(self.sample, None, self.sample)
-        prepared = prepare(
-            self.field, self.survey, plan, channels.with_noise(self.levels), clean, seed=self.seed
-        )
-        data = prepared.study.data
-        weights = self.weights[:, np.isin(self.sample, prepared.sample)] * data.sample.any(0)
-        if not weights.any():
-            raise FullfieldError(f"{self.field.source} is masked or constant in the --focus; choose another.")
-        return Validator(data, slots, weights, self.rules.take(sites))
-
-    def screened(
-        self, blocks: Blocks, screen: Screen, allowed: np.ndarray, coefficients: np.ndarray
-    ) -> tuple["_Job", np.ndarray, np.ndarray]:
-        """The last pass. Returns the job with the best bidders surveyed, their sites, and the field's spread."""
-        survey, measured = self.survey, self.offer.measured
-        gains = np.divide(1, survey.scales, out=np.zeros_like(survey.scales), where=survey.scales > 0)[
-            measured
-        ]
-        noise = np.square(np.nan_to_num(self.levels[measured]) * gains)
-        shared = coefficients.T / len(coefficients), measured, gains, noise, allowed, screen.bids
-        spreads, highest = [], np.full(screen.lost.shape[1], -np.inf)
-        best, values = (
-            np.zeros(len(highest), int),
-            np.zeros((*survey.values.shape[:2], len(highest)), survey.values.dtype),
-        )
-        for spread, bids in blocks.map(_block_bids, "Scoring every point", *shared):
-            spreads.append(spread)
-            if bids:
-                won = bids[0] > highest
-                highest[won], best[won], values[..., won] = (part[..., won] for part in bids)
-        bid = highest > -np.inf
-        points, first = np.unique(np.r_[survey.points, best[bid]], return_index=True)
-        survey = replace(
-            survey, points=points, values=np.concatenate([survey.values, values[..., bid]], -1)[..., first]
-        )
-        return replace(self, survey=survey), np.unique(best[bid]) + len(self.offer.names), np.hstack(spreads)
-
-
-def _block_bids(
-    columns: list[np.ndarray],
-    points: slice,
-    projection: np.ndarray,
-    measured: np.ndarray,
-    gains: np.ndarray,
-    noise: np.ndarray,
-    allowed: np.ndarray,
-    bids: Callable[..., tuple[np.ndarray, ...]],
-) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
-    """A block's spread; and for each sensor, the best bid's gain, point and values."""
-    bidding, dtype = allowed[points].any(), np.result_type(np.float32, *columns)
-    patch = basis.Patch(
-        basis._block_modes(columns, points, projection[: None if bidding else 0].astype(dtype), None)
-    )
-    spread = np.where(np.isnan(patch.mean), np.nan, patch.spread)
-    if not bidding:
-        return spread, ()
-    unseen = noise[:, None] + np.square(patch.remainder[measured] * gains[:, None])
-    modes = patch.modes[:, measured] * gains[:, None].astype(dtype)
-    best, gain = bids(modes, unseen, allowed[points] & np.isfinite(spread[measured]).all(0))
-    return spread, (gain, best + points.start, np.stack([values[:, best] for values in columns], 1))

@@ -14,7 +14,8 @@ BANDS = 8
 LOCAL_RANK = 300
 LANDMARKS = 1500
 SCORED_ROWS = 100
-WINDOW_READINGS = 1200
+SCORED_POINTS = 700
+WINDOW_READINGS = 900
 LONGEST_REACH = 20  # steps each way
 EXACT = 1e-9  # the noise variance of a perfect sensor, when judging
 
@@ -26,6 +27,12 @@ class Task:
     fold: Fold
     slots: np.ndarray  # (slot, site): the site's channels, padded with -1
     weights: np.ndarray  # (variable, sample point): how much the error there counts
+
+    @cached_property
+    def scored(self) -> np.ndarray:
+        """The sample values on which trials are judged."""
+        counted = self.weights.any(0)
+        return (self.weights > 0) & (np.cumsum(counted) % -(-counted.sum() // SCORED_POINTS) == 0)
 
     def channels(self, sites: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """The channels of these sites, in order, and the place in `sites` of each."""
@@ -145,7 +152,7 @@ class Smoother:
                 cross[:, i:], centre = (later @ spread).swapaxes(0, 1), mean
             given[:, :, i] = fold.data.readings[np.ix_(rows + i - reach, channels)] - mean @ sight
             mean, spread = move @ mean + self.dynamics.offset, move @ spread @ move.T + self.dynamics.noise
-        modes, size = fold.sample[:-3, self.task.weights > 0], len(channels) * length
+        modes, size = fold.sample[:-3, self.task.scored], len(channels) * length
         return Trial(
             covariance.reshape(size, size) + np.diag(np.repeat(self.noise[channels] + EXACT, length)),
             cross.reshape(size, -1) @ modes,
@@ -183,7 +190,7 @@ class Kriging:
     def trial(self, sites: list[int], rows: np.ndarray, reach: int) -> Trial:
         fold, (channels, owner) = self.task.fold, self.task.channels(sites)
         seen = self._factors(sensor_sites(fold, self.kernel).take(channels))
-        unseen = self._factors(sample_sites(fold, self.kernel).take(np.flatnonzero(self.task.weights)))
+        unseen = self._factors(sample_sites(fold, self.kernel).take(np.flatnonzero(self.task.scored)))
         given = fold.data.readings[np.ix_(rows, channels)] - fold.sensors[-3, channels]
         return Trial(seen.among(fold.data.noise[channels]), seen.covariance(unseen), given, owner)
 

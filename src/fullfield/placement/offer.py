@@ -1,6 +1,6 @@
 """The sites on offer: installed sensors first, then listed candidates or else every point of the field."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -96,10 +96,10 @@ class Offer:
         slots[slot, np.searchsorted(sites, site)] = index
         return Channels(labels, labels, variable, positions, noise, Probe(corners, shares)), slots
 
-    def table(self, ranked: np.ndarray, levels: np.ndarray) -> pd.DataFrame:
-        """A row for each sensor, or for each channel where their noise differs."""
+    def table(self, ranked: np.ndarray) -> pd.DataFrame:
+        """A row for each sensor, or for each channel where the tables gave them different noise."""
         channels, slots = self.channels(np.sort(ranked))
-        noise, rows = channels.with_noise(levels).noise, []
+        noise, rows = channels.noise, []
         fresh = (
             name
             for count in range(1, len(ranked) + len(self.names) + 1)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-NOISE_FLOOR = 1e-6  # of a unit variance: no sensor is exact, and the updates below need the margin
+NOISE_FLOOR = 1e-4  # a variance, so 1% of the fluctuations: no layout should rely on exact sensors
 
 
 def adjoint(matrices: np.ndarray) -> np.ndarray:

@@ -63,14 +63,10 @@ class Space:
             # In the coordinate's own precision, so that a limit typed as printed includes its point.
             kind = np.result_type(self.layout.coords[axis].dtype, np.float32)
             values = self.positions[:, self.layout.axes.index(axis)].astype(kind)
-            turns = (
-                (0, -self.layout.periods[axis], self.layout.periods[axis])
-                if axis in self.layout.periods
-                else (0,)
-            )
-            inside &= np.any(
-                [(values + turn >= float(low)) & (values + turn <= float(high)) for turn in turns], 0
-            )
+            if axis in self.layout.periods and np.isfinite(high - low):
+                inside &= (values - float(low)) % self.layout.periods[axis] <= float(high - low) * (1 + 1e-6)
+            else:
+                inside &= (values >= float(low)) & (values <= float(high))
         return inside
 
     def values(self, quantity: str | np.ndarray | xr.DataArray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """What a layout must obey."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -48,21 +50,25 @@ class Rules:
         for quota in self.quotas:
             if quota.inside[chosen].sum() >= quota.most:
                 keep(~quota.inside, quota.label)
-        for site in chosen if self.apart else ():
-            gaps = distances(self.positions, self.positions[site], self.periods)
-            keep(gaps >= self.apart * (1 - SLACK), f"--apart {self.apart:g}")
+        if self.apart and chosen:
+            keep(np.all([self._clear_of(site) for site in chosen], 0), f"--apart {self.apart:g}")
         owed = self.owed(chosen)
         if self.budget < np.inf:
             left = self.budget * (1 + SLACK) - self.cost[chosen].sum()
             keep(self._cheapest_completion(free, owed, later) <= left, f"--budget {self.budget:g}")
         if owed:
             for quota, lack in owed:
-                keep(quota.inside | (lack <= later), quota.label)
+                keep(lack - quota.inside <= later, quota.label)
             # Where regions overlap, one site can serve several.
             served = np.sum([quota.inside for quota, _ in owed], 0)
             if sum(lack for _, lack in owed) > later:
                 keep(served >= max(served[free].max(initial=0), 1), ", ".join(q.label for q, _ in owed))
         return free, ", ".join(dict.fromkeys(binding))
+
+    @cached_property
+    def _clear_of(self) -> Callable[[int], np.ndarray]:
+        least = self.apart * (1 - SLACK)
+        return cache(lambda site: distances(self.positions, self.positions[site], self.periods) >= least)
 
     def _cheapest_completion(self, free: np.ndarray, owed: list[tuple[Quota, int]], later: int) -> np.ndarray:
         """For each site, the least that it and the `later` ones can cost, spacing aside."""

@@ -8,6 +8,7 @@ from fullfield import gaussian
 from fullfield.placement.prior import NOISE_FLOOR, Prior
 from fullfield.placement.rules import Rules
 
+SHORTLIST = 1500
 TILE = 2048  # points scored at once, to stay in cache
 
 

@@ -1,5 +1,6 @@
 """Greedy choice, then swaps."""
 
+from contextlib import suppress
 from copy import deepcopy
 
 import numpy as np
@@ -9,6 +10,7 @@ from fullfield.placement.prior import Posterior, Prior
 from fullfield.placement.rules import Rules
 
 MOST_SWEEPS = 6
+SWAPPED_CHANNELS = 160  # a swap costs the cube of their number, and gains less as it grows
 WORTH_A_SWEEP = 2e-3  # the relative fall in the squared error
 
 
@@ -18,20 +20,16 @@ class Infeasible(FullfieldError):
 
 def choose(prior: Prior, rules: Rules, count: int) -> list[int]:
     """The installed sites, then `count` more in rank order."""
+    if not count:
+        return packed(rules, 0)
     start = _given(prior, list(range(rules.installed)))
-    found, refusal = [], Infeasible()
+    found = []
     for thrift in (0, 1) if rules.budget < np.inf else (0,):
-        try:
+        with suppress(Infeasible):
             found.append(_swapped(_greedy(deepcopy(start), rules, count, thrift), rules))
-        except Infeasible as error:
-            refusal = error
-    best = min(found, key=lambda posterior: posterior.error).chosen if found else None
-    if best is None:
-        try:
-            return improve(prior, rules, packed(rules, count))
-        except Infeasible:
-            raise refusal from None
-    return _ranked(prior, best, rules.installed)
+    if not found:
+        return improve(prior, rules, packed(rules, count))
+    return _ranked(prior, min(found, key=lambda posterior: posterior.error).chosen, rules.installed)
 
 
 def improve(prior: Prior, rules: Rules, chosen: list[int]) -> list[int]:
@@ -42,6 +40,8 @@ def improve(prior: Prior, rules: Rules, chosen: list[int]) -> list[int]:
 def packed(rules: Rules, count: int) -> list[int]:
     """A layout that ignores merit: the cheapest sites, swept from one side so that many fit."""
     chosen, order = list(range(rules.installed)), np.lexsort([*rules.positions.T, rules.cost])
+    if not count and (owed := rules.owed(chosen)):
+        raise Infeasible(f"Cannot meet {owed[0][0].label} with no new sensors.")
     for later in reversed(range(count)):
         chosen.append(int(order[_open(rules, chosen, later)[order].argmax()]))
     return chosen
@@ -73,7 +73,8 @@ def _greedy(posterior: Posterior, rules: Rules, count: int, thrift: int) -> Post
 
 
 def _swapped(posterior: Posterior, rules: Rules) -> Posterior:
-    for _ in range(MOST_SWEEPS):
+    affordable = len(posterior.chosen) * len(posterior.noise) <= SWAPPED_CHANNELS
+    for _ in range(MOST_SWEEPS * affordable):
         before = posterior.error
         for site in posterior.chosen[rules.installed :]:
             posterior.remove(site)

@@ -85,14 +85,13 @@ class Validator:
 
     def _sums(self, index: int, sites: list[int], losses: bool = False) -> np.ndarray:
         """Squared errors as (layout, blend, variable): for the first 0, 1, ... sensors, then less each."""
-        fold, counted = self.data.folds[index], self.weights > 0
+        fold, counted = self.data.folds[index], self._by_fold[index][0].task.scored
         dynamic = self.recipe is not None and self.recipe.ridge < np.inf
         rows, reach = windowed(fold, int((self.slots[:, sites] >= 0).sum()), dynamic)
         trials = [expert.trial(sites, rows, reach) for expert in self._by_fold[index]]
         truth = (self.data.sample[rows] - fold.sample[-3])[:, counted].astype(float)
-        by_variable = (np.nonzero(counted)[0][:, None] == np.arange(len(counted))) * self.weights[counted][
-            :, None
-        ]
+        owner = np.nonzero(counted)[0]
+        by_variable = np.eye(len(counted))[owner] * self.weights[counted][:, None]
         shares = np.array([(1 - BLENDS) ** 2, 2 * BLENDS * (1 - BLENDS), BLENDS**2]).T
 
         def squares(misses: list[np.ndarray]) -> np.ndarray:
