@@ -127,6 +127,6 @@ def fit(
     model = ff.fit(**options)
     if not store.is_store(output):
         store.save(model, output, inputs)
-    o.show(model, json)
     if report:
         ff.write_report(model, report, inputs=inputs, **options)
+    o.show(model, json)

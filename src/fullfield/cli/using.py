@@ -1,8 +1,8 @@
-"""Commands that inspect and compare files."""
+"""Commands that inspect, compare and repair files."""
 
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import fullfield as ff
 from fullfield.cli import shared as o
@@ -61,6 +61,35 @@ def score(
     result = ff.score(
         o.opened(truth, locals()), ff.open(field, crop=crop), model=model, during=during, scheduler=scheduler
     )
-    o.show(result, json)
     if report:
         ff.write_report(result, report, inputs=inputs, model=model)
+    o.show(result, json)
+
+
+def repair(
+    data: Annotated[str, Argument(metavar="DATA", help="Fields with gaps.")],
+    output: o.Output,
+    std: Annotated[bool, Option("--std", help="Add error bars: u_std for u.")] = False,
+    seed: o.Seed = 0,
+    json: o.Json = False,
+    dims: o.Dims = None,
+    names: o.Names = None,
+    dt: o.Dt = None,
+    spacing: o.Spacing = None,
+    vars: o.Vars = None,
+    crop: o.Crop = None,
+) -> None:
+    """Fill the gaps in a database from the database itself.
+
+    \b
+    fullfield repair 'piv/*.vec' --dt 0.1 --std -o filled.nc
+    """
+    from fullfield.io.formats import check_writable, write_field
+
+    check_writable(output, [data])
+    field = ff.repair(o.opened(data, locals()), std=std, seed=seed)
+    write_field(field, output, [data])
+    errors = {
+        name: v.attrs["fill_error_percent"] for name, v in field.items() if "fill_error_percent" in v.attrs
+    }
+    o.show({"filled": field.attrs["filled_share"], "error_percent": errors}, json)

@@ -28,7 +28,7 @@ def charts_of(result: Model | Score | Placement) -> dict[str, Callable[[], Figur
         checked = result.validation
         if np.isfinite(checked.history).any():
             charts["history"] = partial(_history, result.layout, checked.times, checked.history)
-        if checked.coverage.any():
+        if checked.coverage.any() and len(checked.times) > 1:
             charts["calibration"] = partial(_calibration, ["all variables"], checked.coverage[None])
         if (checked.spectrum > 0).any():
             charts["spectrum"] = partial(_spectrum, checked.spectrum)

@@ -46,8 +46,6 @@ def held_out(
         how = how if len(field) > 1 else "In-sample: the network was trained on this very snapshot."
     else:
         rows = _of_last_run(field, rows[used][-max(used.stop * 15 // 100, 1) :])
-        if not rows[0]:
-            raise FullfieldError(f"{field.source} has no snapshot to spare.")
         model = _refit(field.select(slice(rows[0])), sensors, options)
         how = f"{REFITTED[type(result)]} that left out the last {len(rows)} of {used.stop}."
     record = field.select(_of_last_run(field, rows))
@@ -78,8 +76,11 @@ def _refit(field: Field, sensors: SensorSource, options: dict[str, Any]) -> Mode
     log.info("Fitting without the last snapshots, for the report's pictures...")
     if isinstance(options.get("readings"), list | tuple):
         options = options | {"readings": options["readings"][: field.runs[-1] + 1]}
-    with _quiet():
-        return fit(field, sensors, **{key: value for key, value in options.items() if key != "store"})
+    try:
+        with _quiet():
+            return fit(field, sensors, **{key: value for key, value in options.items() if key != "store"})
+    except FullfieldError as error:
+        raise FullfieldError(f"A fit without the last ones failed: {error}") from error
 
 
 def _readings(model: Model, record: Field, sensors: SensorSource, options: dict[str, Any]) -> pd.DataFrame:

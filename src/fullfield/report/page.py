@@ -236,11 +236,14 @@ def _sensors(result: Model | Placement, view: View) -> Iterator[str]:
 
 
 def _charts(result: Model | Score | Placement) -> Iterator[str]:
-    figures = [
-        "<figure><h3>{}</h3><figcaption>{}</figcaption>".format(*CAPTIONS[name])
-        + f"{_image(chart(), CAPTIONS[name][0])}</figure>"
-        for name, chart in charts_of(result).items()
-    ]
+    figures = []
+    for name, chart in charts_of(result).items():
+        title, caption = CAPTIONS[name]
+        if name == "calibration" and isinstance(result, Model):
+            caption += " Their size was set on these same errors; a score checks it afresh."
+        figures.append(
+            f"<figure><h3>{title}</h3>{_image(chart(), title)}<figcaption>{caption}</figcaption></figure>"
+        )
     if figures:
         yield "<h2>Evidence</h2>" + _grid(figures)
 
@@ -254,7 +257,7 @@ def _text(text: str, kind: str = "") -> str:
 
 
 def _table(table: pd.DataFrame, digits: int = 3) -> str:
-    named = table.rename_axis(index=None, columns=None)
+    named = table.dropna(how="all").rename_axis(index=None, columns=None)
     with pd.option_context("display.max_colwidth", None):
         html = named.to_html(float_format=f"{{:.{digits}g}}".format, na_rep="–", border=0)
     return f'<div class="table">{html}</div>'

@@ -46,7 +46,7 @@ class Scale:
         if low == high and values.size:
             low, high = values.min(), values.max()
         most = float(max(-low, high)) or 1.0
-        if signed or min(-low, high) > 0.2 * most or low == high == 0:
+        if signed or min(-low, high) > 0.1 * most or low == high == 0:
             return cls("PuOr_r" if signed else "RdBu_r", -most, most)
         return cls("viridis", float(low), float(high))
 
@@ -168,10 +168,14 @@ def _mark(axes: Axes, view: View, sensors: np.ndarray, names: Sequence[str]) -> 
         axes.scatter(across[own], up[own], size, transform=frame, **style)  # type: ignore[arg-type]
     spots = frame.transform(np.c_[across, up]) * 72 / axes.figure.dpi
     taken = [(spot, np.array([2.5, 2.5])) for spot in spots]  # centres and half sizes, in points
+    room = axes.bbox.get_points() * 72 / axes.figure.dpi
     for name, x, y, spot in zip(names, across, up, spots, strict=False):
         half = np.array([2.4 * len(name) + 1, 4.5])
         for shift in (half + 3) * [(1, 1), (-1, 1), (1, -1), (-1, -1)]:
-            if not any((abs(spot + shift - centre) < half + other).all() for centre, other in taken):
+            inside = (room[0] < spot + shift).all() and (spot + shift < room[1]).all()
+            if inside and not any(
+                (abs(spot + shift - centre) < half + other).all() for centre, other in taken
+            ):
                 taken.append((spot + shift, half))
                 axes.annotate(plain(name), (x, y), tuple(shift), frame, "offset points", **LABEL)
                 break
