@@ -12,7 +12,7 @@ from fullfield.methods.repair import fill, filling
 
 def waves(length=60, shape=(16, 20)):
     t, y, x = np.ogrid[:length, : shape[0], : shape[1]]
-    return 3 + sum(np.sin(k * (0.3 * x - 0.9 * t)) * np.cos(0.2 * k * y) / k for k in (1, 2, 3))
+    return 3 + sum(np.sin(k * (0.3 * x - 0.77 * t)) * np.cos(0.2 * k * y) / k for k in (1, 2, 3))
 
 
 def eddies(length=40, shape=(28, 28), seed=0):

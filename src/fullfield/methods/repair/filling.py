@@ -83,7 +83,7 @@ def _estimate(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """Fill `swing` and its error `variance` in place; return each variable's expected relative error."""
-    weights, kept = field.layout.weights, valid.any((1, 2))
+    weights, kept = field.layout.weights, np.asarray(valid.any((1, 2)))
     ticks = np.cumsum(np.where(field.follows, 1, REACH + 1))
     fluctuation = _mean_square(swing, valid) if len(field) > 1 else 1
     reference = (gaps.sum(0) * fluctuation) @ weights
