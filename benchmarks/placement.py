@@ -20,6 +20,7 @@ from fullfield.placement.prior import Posterior, Prior
 from fullfield.placement.rules import Rules
 from fullfield.placement.screen import SHORTLIST, Screen, shortlist
 from fullfield.placement.search import choose, improve
+from fullfield.threads import small_matrices
 
 NOISE = 0.05  # of the fluctuations
 
@@ -50,7 +51,8 @@ def on_basis(modes, count):
     weight = modes @ modes.T / size
     rules = Rules(np.zeros((size, 1)), np.zeros(1), np.zeros(size))
     sites = shortlist(np.ones(size), rules, SHORTLIST, 0)
-    chosen = sites[choose(prior_at(modes, sites, weight), rules.take(sites), count)]
+    with small_matrices(0):
+        chosen = sites[choose(prior_at(modes, sites, weight), rules.take(sites), count)]
     screen = Screen.of(prior_at(modes, chosen, weight))
     bidders = screen.bids(modes[:, None], np.full((1, size), NOISE**2), np.ones(size, bool))[0]
     sites = np.union1d(chosen, bidders)

@@ -83,7 +83,7 @@ def place(
     costs, limit = _costs(offer, space, cost, budget), np.inf if budget is None else budget
     rules = Rules(space.positions, space.periods, costs, offer.installed, quotas, apart, limit)
     sizes = _allowed(offer, space, rules, allow, forbid) * (n != 0)
-    most = MOST_SOUGHT if n is None else n
+    most = MOST_SOUGHT if n is None else int(n)
     room = max(min(SHORTLIST, SHORTLIST_VALUES // (len(field) * len(offer.measured))), 4 * most, 200)
     sites = np.r_[: offer.installed, shortlist(sizes, rules, room if offer.anywhere else len(sizes), seed)]
     sample, weights = _targets(field, focus, seed)
@@ -96,7 +96,7 @@ def place(
             sites = pool.unmasked(sites)
             fixed = n is not None and target_error is None
             counts = range(most, most + 1) if fixed else feasible_counts(rules.take(sites), most)
-            judge = pool.validator(sites).tuned(offer.installed + min(counts[-1], n or 16))
+            judge = pool.validator(sites).tuned(offer.installed + min(counts[-1], most if fixed else 16))
             count, expert, curve = settle(judge, counts, target_error)
             whole = judge.experts(judge.data.whole)[expert]
             chosen = choose(whole.prior(), judge.rules, count)
@@ -176,9 +176,7 @@ def _allowed(offer: Offer, space: Space, rules: Rules, allow: Regions, forbid: R
     for option, regions in (("--allow", allow), ("--forbid", forbid)):
         for region in several(regions):
             if not (inside := space.inside(region)).any():
-                note(
-                    f"{option} {region if isinstance(region, str) else 'has a region that'} holds no position."
-                )
+                note(f"{option} {region if isinstance(region, str) else 'REGION'} holds no position.")
             allowed[inside] = option == "--allow"
     allowed &= np.isfinite(rules.cost)
     allowed[: offer.installed] = False
@@ -222,5 +220,6 @@ def _verdict(new: int, installed: int, error: float, terms: list[str], focused: 
     sensors = f"{installed} installed" + f" and {new} new" * bool(new) if installed else f"{new}"
     return (
         f"With {', '.join([sensors + ' sensor' + 's' * (new + installed > 1), *terms])}, expect an error of "
-        f"{error:.3g}% of the fluctuations{' in the focus' * focused} (cross-validated; the mean field leaves 100%)."
+        f"{error:.3g}% of the fluctuations{' in the focus' * focused} (cross-validated; "
+        "the mean field leaves 100%)."
     )

@@ -53,7 +53,7 @@ class Pool:
     def screened(
         self, blocks: Blocks, screen: Screen, allowed: np.ndarray, coefficients: np.ndarray
     ) -> tuple["Pool", np.ndarray, np.ndarray]:
-        """The last pass. Returns the pool with the best bidders surveyed, their sites, and the field's spread."""
+        """The last pass: the pool with the best bidders surveyed, their sites, and the field's spread."""
         survey, measured = self.survey, self.offer.measured
         gains = np.divide(1, survey.scales, out=np.zeros_like(survey.scales), where=survey.scales > 0)[
             measured

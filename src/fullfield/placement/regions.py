@@ -113,7 +113,8 @@ class Space:
                 raise ValueError
         except (ValueError, KeyError):
             raise FullfieldError(
-                f"Cannot read the sphere {text!r}. Write AXIS=CENTRE,...,radius=R with {listing(self.layout.axes)}."
+                f"Cannot read the sphere {text!r}. "
+                f"Write AXIS=CENTRE,...,radius=R with axes among {listing(self.layout.axes)}."
             ) from None
         return distances(self.positions[:, axes], np.array([*numbers.values()]), self.periods[axes]) <= radius
 
