@@ -15,7 +15,6 @@ from fullfield.api.data import Data, SensorSource
 from fullfield.api.scoring import Score
 from fullfield.io.output import whole
 from fullfield.messages import FullfieldError, listing, note
-from fullfield.metrics import error_table
 from fullfield.model import Model, load
 from fullfield.model.validation import NO_SKILL
 from fullfield.placement import Placement
@@ -140,7 +139,7 @@ def _of_score(score: Score, model: Model | None) -> Iterator[str]:
         if seen:
             how = f"In-sample if from the same run: {seen} of the {count} lie in the training period."
             yield _text(how)
-    order = np.argsort(np.nansum(score.history, 1))
+    order = np.argsort(_errors(score).mean(axis=1).fillna(0).to_numpy())
     rows = {int(order[(len(order) - 1) // 2]): "A typical snapshot"} | {int(order[-1]): "The worst snapshot"}
     yield from _snapshots(score, view, rows, how, model)
     yield from _sensors(model, View.of(model.layout)) if model else ()
@@ -194,8 +193,8 @@ def _snapshots(
     for row, heading in rows.items():
         first = row == next(iter(rows))
         truth, found = (field.select(slice(row, row + 1)).read() for field in (score.truth, score.estimate))
-        errors = error_table(score.sums[row], names)["relative"].to_numpy()
-        error = errors[-1]
+        errors = _errors(score).iloc[row]
+        error = errors.mean()
         facts = [
             moment(layout.clock, score.truth.times[row]),
             f"error {error:.3g}%" * bool(error >= 0),
@@ -203,7 +202,7 @@ def _snapshots(
         ]
         summary = escape(f"{heading}: {', '.join(filter(None, facts))}")
         yield f"<details{' open' * first}><summary>{summary}</summary>"
-        for v in shown if first else shown[[np.nan_to_num(errors[shown]).argmax()]]:
+        for v in shown if first else shown[[np.nan_to_num(errors.to_numpy()[shown]).argmax()]]:
             sensors = sensor_positions(model, view.layout, names[v]) if model else None
             panels = compared(view, names[v], truth[v][0], found[v][0], sensors)
             if len(found) > len(names):
@@ -212,6 +211,11 @@ def _snapshots(
                 panels.append(Panel(label, bar, Scale("magma_r", 0, Scale.of(bar).high)))
             yield _grid((_image(draw(view, [[panel]]), panel.title) for panel in panels), view.shape < 0.5)
         yield "</details>"
+
+
+def _errors(score: Score) -> pd.DataFrame:
+    """Of each snapshot and variable, as in the chart; NaN for a variable that does not vary."""
+    return pd.DataFrame(score.history + 0 * score.table["relative"].to_numpy()[:-1])
 
 
 def _sensors(result: Model | Placement, view: View) -> Iterator[str]:
@@ -224,8 +228,8 @@ def _sensors(result: Model | Placement, view: View) -> Iterator[str]:
         yield _text(f"Drawn: {view.remarks}." + " Hollow sensors lie off it." * bool(view.cuts), "aside")
     spots = np.array([*sensors.values()])[:, [view.layout.axes.index(axis) for axis in view.axes]]
     low, high = spots.min(0), spots.max(0)
-    if len(view.axes) == 2 and 0 < (size := (high - low).max()) < 0.2 * np.ptp(view.limits, axis=1).min():
-        close = ((low + high) / 2)[:, None] + size * np.array([[-1.6, 1.6], [-0.9, 0.9]])
+    if len(view.axes) == 2 and 0 < (size := ((high - low) * (1, 2)).max()) < 0.3 * np.ptp(view.limits[0]):
+        close = ((low + high) / 2)[:, None] + size * np.array([[-0.7, 0.7], [-0.4, 0.4]])
         close = close.clip(view.limits[:, :1], view.limits[:, 1:])
         views = {"The sensors on the geometry": view, "A close-up": View.of(view.layout, limits=close)}
         yield _grid(_image(sensor_map(result, own, sensors, 1), title) for title, own in views.items())
