@@ -168,6 +168,17 @@ def test_variables_of_any_size_are_each_as_accurate_as_alone(train, later, latti
     assert float(field.rho_std.max()) < 1e-9
 
 
+def test_a_component_of_mere_rounding_is_no_signal(train, lattice):
+    flat = train.assign(w=0 * train.u + 1e-19 * np.random.default_rng(0).normal(size=train.u.shape))
+    model = ff.fit(flat, lattice)
+    assert model.basis.rank == 6 and model.validation.error < 1e-2
+
+
+def test_two_sensors_follow_a_slightly_different_frequency(train):
+    sensors, truth = sensors_at((2.1, 0.45), (4, -0.3)), wake(30 + np.arange(150) * 0.2, speed=1.01)
+    assert error(ff.fit(train, sensors).reconstruct(ff.sample(truth, sensors)), truth) < 2
+
+
 def test_one_mode_two_sensors_at_one_point_and_one_row():
     values = np.random.default_rng(0).normal(size=12)[:, None, None] * np.add.outer(X, Y + 2)
     data = xr.Dataset({"u": (("time", "x", "y"), values)}, {"time": np.arange(12), "x": X, "y": Y})
@@ -215,5 +226,5 @@ def test_moving_sensors_in_long_form(model, later):
         {"time": time, "x": x, "y": y, "variable": np.where(second, "v", "U"), "value": value}
     )
     field = model.reconstruct(track, std=True)
-    assert error(field, later) < 5  # the noise is 7% of the fluctuations
+    assert error(field, later) < 1.5  # the noise is 7% of the fluctuations
     assert coverage(field, later) > 0.8

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from fullfield.api.describing import info
     from fullfield.api.fitting import fit
     from fullfield.api.placing import place
+    from fullfield.api.repairing import repair
     from fullfield.api.scoring import Score, score
     from fullfield.messages import FullfieldError
     from fullfield.model import Model, load
@@ -29,6 +30,7 @@ _HOMES = {
     "open": "api.data",
     "place": "api.placing",
     "plot": "report",
+    "repair": "api.repairing",
     "sample": "api.data",
     "score": "api.scoring",
     "write": "api.data",
@@ -47,6 +49,7 @@ __all__ = [
     "open",
     "place",
     "plot",
+    "repair",
     "sample",
     "score",
     "write",

@@ -11,7 +11,9 @@ import numpy as np
 
 from fullfield.field import Field
 from fullfield.field.passes import Blocks
+from fullfield.io.output import uninterrupted
 from fullfield.messages import FullfieldError
+from fullfield.metrics import varies
 
 MOST_MODES = 200
 TOLERANCE = 2e-6  # modes are kept until the RMS of what remains is this share of the fluctuations
@@ -107,6 +109,11 @@ def product(weights: np.ndarray, patterns: np.ndarray) -> np.ndarray:
     return result
 
 
+def gains_of(scales: np.ndarray) -> np.ndarray:
+    """The factors that give each variable fluctuations of unit RMS; zero for a constant one."""
+    return np.divide(1, scales, out=np.zeros_like(scales), where=scales > 0)
+
+
 def whitened(scores: np.ndarray) -> np.ndarray:
     return scores / np.sqrt(np.square(scores).mean(0)).clip(1e-150)
 
@@ -151,8 +158,8 @@ def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int
     dtype = np.dtype(float) if cheap else field.dtype
     sums = _accumulate(blocks, directions, points, dtype)
     scales = _scales(sums, blocks)
-    weights = np.divide(1, scales**2 * sums.area * length, out=np.zeros_like(scales), where=scales > 0)
-    total = max(np.count_nonzero(scales), 1)
+    weights = gains_of(scales) ** 2 / (sums.area * length)
+    total = max(int(np.count_nonzero(scales)), 1)
     energy, vectors = _eigen(np.tensordot(weights, sums.products, 1), directions, width, rng)
 
     missed, discarded = total - energy.sum(), total - energy[:most].sum()
@@ -224,16 +231,14 @@ def _block_sums(
 
 
 def _scales(sums: _Sums, blocks: Blocks) -> np.ndarray:
-    """Fluctuation RMS; zero where it is mere rounding, of the variable or of its vector's other components."""
+    """Fluctuation RMS; zero where it is mere rounding."""
     field = blocks.field
     if not sums.area.all():
         empty = field.layout.variables[int(np.argmin(sums.area))]
         raise FullfieldError(f"{field.source}: {empty} has no values at all. Leave it out with --vars.")
     scales = np.sqrt(sums.energy / sums.area / len(field))
-    vectors = np.array([attrs.get("vector", name) for name, attrs in field.layout.attrs.items()])
-    largest = np.array([scales[vectors == vector].max() for vector in vectors])
-    rounding = np.finfo(field.dtype).eps * np.sqrt(sums.magnitude / sums.area) / 2 + 1e-7 * largest
-    return np.where(scales > rounding, scales, 0)
+    rounding = np.finfo(field.dtype).eps * np.sqrt(sums.magnitude / sums.area) / 2
+    return np.where(varies(scales, rounding, field.layout.variables), scales, 0)
 
 
 def _eigen(
@@ -291,5 +296,6 @@ def _block_modes(
         )
     if store is None:
         return rows
-    store[:, :, points] = rows
+    with uninterrupted():
+        store[:, :, points] = rows
     return None

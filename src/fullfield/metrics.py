@@ -23,6 +23,13 @@ def ratio(squares: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return 100 * np.sqrt(squares / np.where(reference > 0, reference, np.nan))
 
 
+def varies(fluctuation: np.ndarray, rounding: np.ndarray, variables: Sequence[str]) -> np.ndarray:
+    """Whether each RMS is more than rounding: its own, or that of its vector's other components."""
+    vectors = np.array(["u" if n.lower() in "uvw" else n[:-1] if n[-1] in "xyz" else n for n in variables])
+    largest = np.array([fluctuation[vectors == vector].max() for vector in vectors])
+    return fluctuation > rounding + 1e-7 * largest
+
+
 def error_table(sums: np.ndarray, variables: Sequence[str]) -> pd.DataFrame:
     """MSE, RRMSE (%) and error relative to the fluctuations (%) from (variable, 4) `error_sums`.
 
@@ -30,7 +37,9 @@ def error_table(sums: np.ndarray, variables: Sequence[str]) -> pd.DataFrame:
     mean of those of the variables that vary, so that units do not matter.
     """
     weight, error, square, swing = np.vstack([sums, sums.sum(0)]).T
-    relative = ratio(error, np.where(swing > 1e-13 * square, swing, 0))
+    relative = ratio(
+        error, swing * np.r_[varies(swing[:-1] ** 0.5, 1e-12 * square[:-1] ** 0.5, variables), 1]
+    )
     relative[-1] = pd.Series(relative[:-1]).mean()
     mse = error / np.where(weight > 0, weight, np.nan)
     columns = {"mse": mse, "rrmse": ratio(error, square), "relative": relative}

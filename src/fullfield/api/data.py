@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from fullfield.sensors.channels import Noise
 
 Source = str | PathLike[str] | xr.Dataset | xr.DataArray
 Data = Source | Sequence[Source] | Field
-SensorSource = str | PathLike[str] | pd.DataFrame | Sensors
+SensorSource: TypeAlias = str | PathLike[str] | pd.DataFrame | Sensors
 Names = str | Iterable[str] | None
 
 
@@ -54,7 +54,7 @@ def open(
 def as_field(data: Data, vars: Names = None, periodic: Names = None, during: Times | None = None) -> Field:
     """Several sources are separate runs."""
     if not isinstance(data, Field):
-        sources = list(data) if isinstance(data, list | tuple) else [data]
+        sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
         if not sources:
             raise FullfieldError("No data was given.")
         data = Field.of([open(source, vars=vars) for source in sources], periodic=periodic)

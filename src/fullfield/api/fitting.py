@@ -25,7 +25,6 @@ from fullfield.io.output import whole
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods import svdnet
 from fullfield.methods.auto.fitting import Plan, prepare
-from fullfield.methods.auto.window import readings_at
 from fullfield.methods.protocol import Record
 from fullfield.model import Model, load
 from fullfield.model.readings import Readings, Times, record_of, regular, table_of
@@ -84,7 +83,7 @@ def fit(
             model = job.svdnet(n_train, svdnet.Options(seed=seed, **options))
         else:
             axis = next((find_name(word, field.layout.axes) for word in words(periodic)), None)
-            model = job.auto(axis, draft and partial(stores.allocate, draft), **options)
+            model = job.auto(axis, partial(stores.allocate, draft) if draft else None, **options)
         validation = replace(model.validation, seconds=time.perf_counter() - start)
         if tested.start < tested.stop:
             validation = replace(validation, test=_test(model, field, tested, sensors, recorded, seed))
@@ -189,9 +188,7 @@ class _Job:
             if self.recorded:
                 runs = np.split(self.field.times, np.flatnonzero(np.diff(self.field.runs)) + 1)
                 records = self.recorded * len(runs) if len(self.recorded) == 1 else self.recorded
-                readings = np.concatenate(
-                    [readings_at(r, t, usual_step(r.times)) for r, t in zip(records, runs, strict=True)]
-                )
+                readings = np.concatenate([r.at(t) for r, t in zip(records, runs, strict=True)])
             else:
                 readings = readings + np.nan_to_num(channels.noise) * np.random.default_rng(self.seed).normal(
                     size=readings.shape

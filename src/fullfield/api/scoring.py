@@ -156,4 +156,4 @@ def _errors(
         within = [np.count_nonzero(error <= std * std.dtype.type(edge)) for edge in _EDGES]
         counts[v] = np.diff([0, *within, np.count_nonzero(error == error)])
     holes = sum(np.count_nonzero(np.isnan(f) > np.isnan(a)) for a, f in zip(actual, found, strict=False))
-    return sums, counts, holes
+    return sums, counts, int(holes)

@@ -33,6 +33,7 @@ for command in (
     training.fit,
     reconstructing.reconstruct,
     using.score,
+    using.repair,
     seeing.plot,
 ):
     app.command(no_args_is_help=True)(command)
@@ -72,6 +73,4 @@ def main() -> None:
     except (FullfieldError, OSError) as error:
         sys.exit(f"fullfield: {error}")
     except MemoryError:
-        sys.exit(
-            "fullfield: out of memory. Use --crop, --vars or --modes to ask for less, or write to a .zarr store."
-        )
+        sys.exit("fullfield: out of memory. Ask for less with --crop, --vars or --modes.")

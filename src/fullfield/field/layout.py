@@ -85,12 +85,12 @@ class Layout:
 
     def beside(self, points: np.ndarray, shift: int) -> np.ndarray:
         """(direction, point): the points `shift` places away each way along each axis, or at the edge."""
-        index, moves = (
+        index, steps = (
             np.array(np.unravel_index(points, self.shape)),
             shift * np.eye(len(self.shape), dtype=int),
         )
         moves = [
-            sign * move for move, size in zip(moves, self.shape, strict=True) if size > 1 for sign in (1, -1)
+            sign * step for step, size in zip(steps, self.shape, strict=True) if size > 1 for sign in (1, -1)
         ]
         shifted = [np.ravel_multi_index(tuple(index + move[:, None]), self.shape, "clip") for move in moves]
         return np.array(shifted if shift else [], int).reshape(-1, len(points))

@@ -99,7 +99,7 @@ class Field:
         return replace(self, parts=tuple(part.compute() for part in self.parts))
 
     def read(self, points: slice = slice(None)) -> list[np.ndarray]:
-        """A (time, point) array for each variable. They may be views of the user's data: never write to them."""
+        """A (time, point) array for each variable. Never write to them: they may be the user's own."""
         order = (self.layout.clock.dim, *self.layout.dims)
         pieces = [[part.isel(box).compute() for box in self.layout.boxes(points)] for part in self.parts]
         columns = []

@@ -131,8 +131,7 @@ def _copy_snapshots(rows: slice, blocks: Blocks) -> None:
 def _chunk_shapes(field: Field) -> Iterator[dict[Any, int]]:
     for part in field.parts:
         for variable in part.data_vars.values():
-            chunks = {dim: max(sizes) for dim, sizes in variable.variable.chunksizes.items()}
-            if chunks := chunks or variable.encoding.get("preferred_chunks"):
+            if chunks := variable.variable.chunksizes or variable.encoding.get("preferred_chunks"):
                 yield {dim: min(int(np.max(chunks.get(dim, n))), n) for dim, n in variable.sizes.items()}
 
 
@@ -147,15 +146,16 @@ def by_points(field: Field, folder: Path | None = None) -> Iterator[Blocks]:
         yield Blocks(field.loaded())
         return
     box = field.layout.boxes(Blocks(field).ranges[0])[0]
-    rereads = [prod(max(c[d] / (s.stop - s.start), 1) for d, s in box.items()) for c in _chunk_shapes(field)]
+    sides = {dim: side.stop - side.start for dim, side in box.items()}
+    rereads = [prod(max(chunk[d] / n, 1) for d, n in sides.items()) for chunk in _chunk_shapes(field)]
     if max(rereads, default=1) <= 1.5:
         yield Blocks(field)
         return
     with tempfile.TemporaryDirectory(prefix=".fullfield-", dir=folder) as scratch:
         if shutil.disk_usage(scratch).free < field.nbytes:
             raise FullfieldError(
-                f"{field.source} is stored by snapshots and needs {field.nbytes / 1e9:.1f} GB of scratch space "
-                f"in {Path(scratch).parent}. Free some, or write the model to another disk."
+                f"{field.source} is stored by snapshots and needs {field.nbytes / 1e9:.1f} GB free "
+                f"in {Path(scratch).parent}. Free some space, or write the model to another disk."
             )
         blocks = Blocks(field, Path(scratch) / "field")
         (Path(scratch) / "field").touch()

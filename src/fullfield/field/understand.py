@@ -113,9 +113,7 @@ def layout_of(data: xr.Dataset) -> Layout:
     for axis in axes:
         values = coords[axis].values.astype(float)
         if not np.isfinite(values).all() or (layout.is_grid and len(np.unique(values)) < len(values)):
-            raise FullfieldError(
-                f"{source_of(data)}: {axis} has missing or repeated values; give each point its own."
-            )
+            raise FullfieldError(f"{source_of(data)}: {axis} has missing or repeated values; correct them.")
     longitude = layout.geographic("longitude")
     if layout.is_grid and longitude and data.sizes[longitude] > 2:
         values = coords[longitude].values
@@ -133,7 +131,7 @@ def parse_ranges(text: Ranges, layout: Layout) -> dict[str, tuple[float, float]]
         return {find_name(key, layout.axes) or layout.axes[layout.axes.index(key)]: text[key] for key in text}
     except ValueError:
         raise FullfieldError(
-            f"Cannot read the region {text!r}. Write AXIS=LOW:HIGH,... with axes among {listing(layout.axes)}."
+            f"Cannot read the region {text!r}. Write AXIS=LOW:HIGH,... with axes of {listing(layout.axes)}."
         ) from None
 
 

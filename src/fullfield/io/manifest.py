@@ -59,8 +59,10 @@ def unpack(arrays: Mapping[str, Any], layout: Layout, source: object) -> xr.Data
             fields[entry["name"]] = xr.Variable(dims, data, entry["attrs"], encoding)
             continue
         values = np.asarray(array)
-        if values.dtype.kind == "U":  # MATLAB pads the rows of a text with spaces
-            values = np.char.rstrip(values)
+        if (
+            values.dtype.kind == "U"
+        ):  # MATLAB pads the rows of a text with spaces, and drops them if all are empty
+            values = np.char.rstrip(values) if values.size else np.full(shape, "")
         variable = xr.Variable(dims, values.astype(entry["dtype"], copy=False).reshape(shape), entry["attrs"])
         if "calendar" in variable.attrs:
             variable = xr.coders.CFDatetimeCoder().decode(variable).load()

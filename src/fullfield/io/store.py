@@ -17,7 +17,7 @@ import numpy as np
 import xarray as xr
 
 from fullfield.io.catalog import PathLike
-from fullfield.io.output import check_output, whole
+from fullfield.io.output import check_output, uninterrupted, whole
 from fullfield.messages import FullfieldError
 
 T = TypeVar("T")
@@ -55,7 +55,10 @@ def save(value: Any, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
 def write(value: Any, path: Path) -> None:
     arrays: dict[str, Any] = {}
     tree = _pack(value, "model", arrays, {}, path)
-    attrs = {MARK: VERSION, "tree": json.dumps(tree, default=lambda item: np.asarray(item).tolist())}
+    attrs: dict[str, Any] = {
+        MARK: VERSION,
+        "tree": json.dumps(tree, default=lambda item: np.asarray(item).tolist()),
+    }
     if is_store(path):
         import zarr
 
@@ -84,7 +87,8 @@ def _copy(array: Any, target: Any) -> None:
     length = array.shape[-1] if isinstance(array, np.ndarray) else _block_length(array)
     for start in range(0, array.shape[-1], length):
         block = slice(start, min(start + length, array.shape[-1]))
-        target[..., block] = array[..., block]
+        with uninterrupted():
+            target[..., block] = array[..., block]
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
+from fullfield.field.clock import STEP_TOLERANCE, nearest, usual_step
 from fullfield.sensors import Probe
 
 Points = slice | np.ndarray
@@ -20,6 +21,20 @@ class Record:
 
     times: np.ndarray
     values: np.ndarray
+
+    def at(self, times: np.ndarray, step: float | None = None) -> np.ndarray:
+        """The readings at any array of times: interpolated between rows about a `step` apart, else NaN."""
+        step = step or float(np.nan_to_num(usual_step(self.times), nan=1))
+        closest = nearest(self.times, times)
+        offset = times - self.times[closest]
+        other = (closest + np.sign(offset).astype(int)).clip(0, len(self.times) - 1)
+        span = abs(self.times[other] - self.times[closest])
+        between = (abs(offset) > 1e-4 * step) & (span > 0) & (span <= (1 + STEP_TOLERANCE) * step)
+        values = self.values[closest]
+        share = (abs(offset[between]) / span[between])[:, None]
+        values[between] += share * (self.values[other[between]] - values[between])
+        values[~between & (abs(offset) > 0.02 * step)] = np.nan
+        return values
 
 
 @dataclass(frozen=True)

@@ -176,7 +176,8 @@ class Model:
         layout = self.layout
         shape = " × ".join(f"{n} {dim}" for dim, n in zip(layout.dims, layout.shape, strict=True))
         channels = f"{len(self.sensors)} channels ({listing(self.channels, 4)})"
-        return f"{self.method.name} model of {listing(layout.variables)} on {shape}, from {channels}\n{self.validation}"
+        title = f"{self.method.name} model of {listing(layout.variables)} on {shape}"
+        return f"{title}, from {channels}\n{self.validation}"
 
 
 def recorded(

@@ -1,7 +1,7 @@
 """A table of readings as the arrays that a method takes."""
 
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from fullfield.model.sites import probe_in
 from fullfield.sensors import Channels, Probe
 from fullfield.sensors.table import positions_in
 
-Readings = str | PathLike[str] | pd.DataFrame
+Readings: TypeAlias = str | PathLike[str] | pd.DataFrame
 Times = str | slice | tuple[Any, ...]
 
 
@@ -38,9 +38,7 @@ def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
     if (empty := np.isnan(values).all(0)).all():
         raise FullfieldError(f"{source} has no values for any channel.")
     if (empty := empty & (columns >= 0)).any():
-        note(
-            f"{source} has no values for {listing(np.array(channels.names)[empty])}; using the other channels."
-        )
+        note(f"{source} has no values for {listing(np.array(channels.names)[empty])}; using the rest.")
     return Record(clock.numbers(table.index), values)
 
 
@@ -81,9 +79,7 @@ def sightings_of(table: pd.DataFrame, layout: Layout, basis: Basis) -> list[Sigh
             f"{source}: no reading has a position inside the field; check {listing(layout.axes)}."
         )
     if probe.blind.any():
-        note(
-            f"{source}: {probe.blind.sum()} readings lie outside the field or inside its mask, and are left out."
-        )
+        note(f"{source}: {probe.blind.sum()} readings outside the field or inside its mask are left out.")
     values = table["value"].to_numpy(float)
     noise = table["noise"].to_numpy(float) if "noise" in table else np.full(len(table), np.nan)
     return [

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import uuid4
 
 import numpy as np
@@ -16,7 +16,7 @@ from fullfield.messages import FullfieldError, listing
 from fullfield.methods.protocol import Estimate
 from fullfield.sensors import Probe, Sensors
 
-At = str | PathLike[str] | pd.DataFrame | Sensors | np.ndarray
+At: TypeAlias = str | PathLike[str] | pd.DataFrame | Sensors | np.ndarray
 EAGER_BYTES = 2**30  # a larger result is computed on demand, in blocks
 BLOCK_BYTES = 2**27
 
@@ -48,7 +48,7 @@ class Sites:
         probe = probe_in(layout, basis, positions)
         if probe.blind.any():
             raise FullfieldError(
-                f"{table.source}: {listing(names[probe.blind])} outside the field or inside its mask; move or drop."
+                f"{table.source}: outside the field or in its mask: {listing(names[probe.blind])}. Move them."
             )
         coords = {
             axis: ("point", column, layout.coords[axis].attrs)

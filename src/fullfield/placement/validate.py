@@ -9,6 +9,8 @@ from fullfield.messages import track
 from fullfield.methods.auto.dynamics import Recipe, choose_recipe
 from fullfield.methods.auto.local import Kernel, first_kernel, tuned_kernel
 from fullfield.methods.auto.training import Fold, Training
+from fullfield.methods.auto.window import Shape, choose_shapes
+from fullfield.methods.protocol import Record
 from fullfield.metrics import ratio
 from fullfield.placement.experts import Kriging, Smoother, Task, windowed
 from fullfield.placement.rules import Rules
@@ -16,6 +18,8 @@ from fullfield.placement.search import choose
 
 BLENDS = np.linspace(0, 1, 5)  # the local expert's share of the estimate
 HOPELESS = 1.2  # an expert whose error is this many times another's, on sensors at random
+WINDOW_BELOW = 10  # per cent: the window expert's gains are large only on flows that are this predictable
+MOST_WINDOW_VALUES = 20_000  # snapshots × channels, as it is refitted for every layout
 
 Expert = Smoother | Kriging
 
@@ -30,28 +34,32 @@ class Validator:
     rules: Rules
     recipe: Recipe | None = None  # None for an expert that is not in use
     kernel: Kernel | None = None
+    shape: Shape | None = None  # the window expert has no Gaussian model to search on, but it judges
 
     def tuned(self, count: int) -> "Validator":
         """With the experts that have a chance, set for about `count` sensors.
 
         Those sensors are spread blindly: chosen ones would flatter the sample covariance.
         """
-        sites = np.unique(np.linspace(0, self.slots.shape[1] - 1, 2 * max(count, 8) + 1).astype(int)[1::2])
-        channels = self.task(self.data.whole).channels(sites.tolist())[0]
-        by_channel = ("clean", "readings", "noise", "variable")
-        pilot = replace(
-            self.data,
-            positions=self.data.positions[channels],
-            sample=self.data.sample[:, :, ::3].copy(),
-            sample_positions=self.data.sample_positions[::3],
-            **{name: getattr(self.data, name)[..., channels] for name in by_channel},
-        )
-        both = replace(self, recipe=choose_recipe(self.data), kernel=first_kernel(pilot))
-        errors = _relative(both._sums(0, sites.tolist())[: len(sites) + 1])[-1]
+        marks = np.linspace(0, self.slots.shape[1], 2 * max(count, 8) + 1)[1::2]
+        sites = np.unique(marks.astype(int)).tolist()
+        pilot = self._reading(sites, self.data.sample[:, :, ::3].copy())
+        pilot = replace(pilot, sample_positions=pilot.sample_positions[::3])
+        trial = replace(self, recipe=choose_recipe(self.data), kernel=first_kernel(pilot))
+        errors = _relative(trial._sums(0, sites))[-1]
+        if len(pilot.times) * len(pilot.noise) <= MOST_WINDOW_VALUES and errors.min() < WINDOW_BELOW:
+            trial = replace(trial, shape=choose_shapes(pilot, (errors.min() / 100) ** 2).get(False))
         if errors[-1] > HOPELESS * errors[0]:
-            return replace(both, kernel=None)
-        recipe = None if errors[0] > HOPELESS * errors[-1] else both.recipe
-        return replace(self, recipe=recipe, kernel=tuned_kernel(pilot, first_kernel(pilot)))
+            return replace(trial, kernel=None)
+        recipe = None if errors[0] > HOPELESS * errors[-1] else trial.recipe
+        return replace(trial, recipe=recipe, kernel=tuned_kernel(pilot, first_kernel(pilot)))
+
+    def _reading(self, sites: list[int], sample: np.ndarray) -> Training:
+        """The data with the channels of these sites only."""
+        data, channels = self.data, self.task(self.data.whole).channels(sites)[0]
+        own = {name: getattr(data, name)[..., channels] for name in ("clean", "readings", "noise", "variable")}
+        record = Record(data.record.times, data.record.values[:, channels])
+        return replace(data, sample=sample, record=record, positions=data.positions[channels], **own)
 
     def task(self, fold: Fold) -> Task:
         return Task(fold, self.slots, self.weights)
@@ -72,7 +80,7 @@ class Validator:
             sums = 0
             for index, expert in enumerate(track(experts, "Cross-validating", len(experts))):
                 sites = choose(expert.prior(), self.rules, count) if count else [*range(self.rules.installed)]
-                sums = sums + self._sums(index, sites)[: len(sites) + 1]
+                sums = sums + self._sums(index, sites)
             curves.append(_relative(sums).min(1))
         best = int(np.argmin([curve[-1] for curve in curves]))
         return best, curves[best]
@@ -84,7 +92,7 @@ class Validator:
         return -np.diff(growing), without - growing[-1]
 
     def _sums(self, index: int, sites: list[int], losses: bool = False) -> np.ndarray:
-        """Squared errors as (layout, blend, variable): for the first 0, 1, ... sensors, then less each."""
+        """Squared errors as (layout, estimator, variable): for the first 0, 1, ... sensors, then less each."""
         fold, counted = self.data.folds[index], self._by_fold[index][0].task.scored
         dynamic = self.recipe is not None and self.recipe.ridge < np.inf
         rows, reach = windowed(fold, int((self.slots[:, sites] >= 0).sum()), dynamic)
@@ -104,7 +112,18 @@ class Validator:
             sums.append(squares(misses))
         for sensor in range(len(sites) * losses):
             sums.append(squares([miss + t.without(sensor) for miss, t in zip(misses, trials, strict=True)]))
-        return np.array(sums)
+        if self.shape is None:
+            return np.array(sums)
+        layouts = [sites[: k + 1] for k in range(len(sites))]
+        layouts += [sites[:k] + sites[k + 1 :] for k in range(len(sites) * losses)]
+        sample, own, windows = self.data.sample[:, counted], np.isin(fold.scored, rows), []
+        for layout in [[], *layouts]:
+            miss = truth
+            if layout:
+                estimate = self.shape.held_out(replace(fold, data=self._reading(layout, sample)), False)[0]
+                miss = sample[rows] - estimate[own]
+            windows.append(squares([miss])[:1])
+        return np.concatenate([sums, windows], 1)
 
 
 def _relative(sums: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ class Probe:
 
     @property
     def blind(self) -> np.ndarray:
-        return ~self.shares.any(1)
+        return abs(self.shares).sum(1) == 0
 
     def among(self, valid: np.ndarray) -> "Probe":
         """Use only the corners marked `valid`, which is shaped like `points`."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -60,7 +61,7 @@ class Sensors:
         return int(self.table["name"].nunique())
 
     def write(self, path: str | PathLike[str]) -> None:
-        write_table(self.table, path)
+        write_table(self.table, Path(path))
 
     def positions(self, layout: Layout) -> np.ndarray:
         """A (row, axis) array, NaN for sensors with no position. A flat axis may be left out."""
@@ -81,21 +82,21 @@ def positions_in(table: pd.DataFrame, layout: Layout, source: str) -> np.ndarray
             raise FullfieldError(
                 f"{source}: column {column!r} must hold numbers, or be empty for no position."
             )
-        positions[:, i] = table[column] * _conversion(table, column, layout.coords[axis], source)
+        positions[:, i] = table[column] * _conversion(table, column, layout.coords[axis])
     given = np.isfinite(positions)
     others = [
         c for c in table.select_dtypes("number") if c not in ("noise", "name") and table[c].notna().any()
     ]
     if (given.any(1) & ~(given | flat).all(1)).any() or (others and not given.any()):
         raise FullfieldError(
-            f"{source}: a position needs all of {listing(np.array(layout.axes)[~flat])}, the data's coordinates; "
+            f"{source}: a position needs all of {listing(np.array(layout.axes)[~flat])}, as in the data; "
             f"the table has {listing(table.columns)}. Rename or fill in the columns."
         )
     positions[np.ix_(given.any(1), flat)] = layout.positions(slice(1))[0, flat]
     return positions
 
 
-def _conversion(table: pd.DataFrame, column: str, axis: xr.DataArray, source: str) -> float:
+def _conversion(table: pd.DataFrame, column: str, axis: xr.DataArray) -> float:
     """The factor from a header's unit of length, as in "x [mm]", to the data's, if both are stated."""
     metres = {"m": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6, "in": 0.0254, "ft": 0.3048}
     given, wanted = table.attrs.get("units", {}).get(column), axis.attrs.get("units")

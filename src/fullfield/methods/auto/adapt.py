@@ -9,13 +9,14 @@ import numpy as np
 from fullfield.methods.auto.faults import Verdict
 
 FORGETTING = 0.99
+EVIDENCE = 9  # twice the log-likelihood ratio that changes a level
 LONGEST_AVERAGE = 16  # rows
 
 
 class Levels:
-    """Running maximum-likelihood estimates of extra noise: on each group of channels and, last, on the dynamics.
+    """Running estimates of extra noise: on each group of channels and, last, on the dynamics.
 
-    A level changes, by one Fisher-scoring step, only once the residuals contradict it, so that the
+    A level changes (upwards, by one Fisher-scoring step) only once the residuals contradict it, so that the
     filter's covariances can settle in between.
     """
 
@@ -23,43 +24,75 @@ class Levels:
         self.extra = extra
         self.usual = usual  # the mean squared score in cross-validation
         self.sums = np.zeros((4, len(extra)))
+        self.last = np.zeros(0)
+        self.echoes = np.zeros(2)  # of the innovations: summed cosines with the row before, and their count
 
-    def revise(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> float:
-        """Take in a row. Returns 0 if the levels stand, else the factor by which the row was misjudged."""
-        used, step = verdict.used, verdict.step
-        weight, error, group = verdict.precision[used], verdict.error[used], group[used]
-        square = error * error * weight
-        if dynamic and step.stage.dynamics and len(weight):
-            pulled, information = step.stage.leading
+    def accept(self, verdict: Verdict) -> None:
+        if not self.extra.any():
+            return
+        innovation = np.zeros(len(verdict.used))
+        innovation[verdict.used] = verdict.step.innovation
+        innovation /= np.sqrt(innovation @ innovation) + 1e-300
+        if len(innovation) == len(self.last):
+            self.echoes = 0.9 * self.echoes + [innovation @ self.last, 1]
+        self.last = innovation
+
+    def revise(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> bool:
+        """Take in a row. Returns whether the levels changed."""
+        count, total, slope, curvature = self._add(verdict, group, dynamic)
+        ratio, active = (total + 1e-30) / (count + 1e-30), self.extra > 0
+        if ratio.max() < 1.6 and not active.any():
+            return False
+        # A likelihood-ratio test, against a tolerance that is wide until a level is known to be needed.
+        tolerance = np.where(active, 1.15, 1.6)
+        beyond = np.maximum(ratio / tolerance, 1) * np.minimum(ratio * tolerance, 1)
+        wrong = count * (beyond - 1 - np.log(beyond)) > EVIDENCE
+        raised, lowered = wrong & (ratio > 1) & (slope > 0), wrong & (ratio < 1) & active
+        # Misfit is the dynamics' fault if many channels show it along the leading modes; else the sensors'.
+        raised[-1] &= self.extra[-1] < 1 and ratio[-1] > 3 * ratio[:-1].max() and verdict.used.sum() >= 8
+        raised[:-1] &= not raised[-1]
+        extra = np.where(raised, self.extra + slope / (curvature + 1e-300), self.extra * ratio**lowered)
+        if not active[:-1].any():  # until they show otherwise, the other channels are as noisy
+            extra[:-1] = np.where(raised[:-1] | (count[:-1] > 10), extra[:-1], extra[:-1].max())
+        # Noise is white. Misfit that lasts from row to row is the dynamics' too; one that alternates is not.
+        echo, rows = self.echoes
+        lasting = (
+            dynamic
+            and echo > 0.5 * rows + 2 / np.sqrt(len(self.last) + 1)
+            and extra[:-1].any()
+            and extra[-1] < 1
+        )
+        if lasting:
+            extra = np.r_[extra[:-1] / 4, max(4 * extra[-1], extra[:-1].max() / 16)]
+        elif alternating := active[-1] and echo < -0.15 * rows - 2 / np.sqrt(len(self.last) + 1):
+            extra[-1] /= 4
+        if lasting or alternating:
+            self.echoes[:] = 0
+        elif not (raised.any() or lowered.any()):
+            return False
+        extra[-1] = min(extra[-1], 1)
+        self.extra, self.sums[:] = np.where(extra > 1e-14, extra, 0), 0
+        return True
+
+    def _add(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> np.ndarray:
+        """For each level: the count of scores, their summed square, and the likelihood's slope and curvature."""
+        used, stage, last = verdict.used, verdict.step.stage, len(self.extra) - 1
+        weight, group = verdict.precision[used], group[used]
+        square = np.square(verdict.error[used]) * weight
+        if dynamic and stage.dynamics and len(weight):
+            pulled, information = stage.leading
             weight, group = (
                 np.concatenate([weight, information]),
-                np.concatenate([group, [len(self.extra) - 1] * len(information)]),
+                np.concatenate([group, [last] * len(information)]),
             )
-            square = np.concatenate([square, np.square(step.innovation @ pulled) / (information + 1e-300)])
+            square = np.concatenate(
+                [square, np.square(verdict.step.innovation @ pulled) / (information + 1e-300)]
+            )
         square /= self.usual
         terms = np.array([np.ones(len(square)), square, weight * (square - 1), weight * weight])
         self.sums *= FORGETTING
-        self.sums += terms @ (group[:, None] == np.arange(len(self.extra)))
-        count, total, slope, curvature = self.sums
-        ratio, active = (total + 1e-9) / (count + 1e-9), self.extra > 0
-        margin = np.where(active, 1.15, 1.6) * (1 + 4 * np.sqrt(2 / (count + 1e-9)))
-        wrong = ((ratio > margin) & (slope > 0)) | (active & (ratio * margin < 1))
-        if not wrong.any():
-            return 0.0
-        # Misfit that lies along the leading modes is the dynamics' fault; any other is the sensors'.
-        if wrong[-1] and ratio[-1] > 3 * ratio[:-1].max() and self.extra[-1] < 1:
-            wrong[:-1] = False
-        elif ratio[-1] > 1:
-            wrong[-1] &= not wrong[:-1].any() and self.extra[-1] < 1
-        if not wrong.any():
-            return 0.0
-        revised = np.maximum(
-            self.extra + slope / (curvature + 1e-300), self.extra * np.minimum(ratio, 0.5) / 4
-        )
-        self.extra = np.where(wrong, np.where(revised > 1e-14, revised, 0), self.extra)
-        self.extra[-1] = min(self.extra[-1], 1)
-        self.sums[:] = 0
-        return float(ratio[wrong].max())
+        self.sums += terms @ (group[:, None] == np.arange(last + 1))
+        return self.sums
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fullfield.basis import Basis, Patch, product
+from fullfield.basis import Basis, Patch, gains_of, product
 from fullfield.field import Layout
 from fullfield.methods.auto.local import Local, Sites, View
 from fullfield.methods.auto.periodic import Periodic
@@ -28,7 +28,7 @@ class Decoder:
 
     @cached_property
     def gains(self) -> np.ndarray:
-        return np.divide(1, self.scales, out=np.zeros_like(self.scales), where=self.scales > 0)
+        return gains_of(self.scales)
 
     def unseen(self, rows: np.ndarray, variable: np.ndarray) -> np.ndarray:
         """The variance that the modes cannot represent, from the basis at some sites."""
@@ -37,10 +37,8 @@ class Decoder:
     def region(self, points: Points) -> "Region":
         """The last region is kept, as a stream asks for the same one again and again."""
         last: Region | None = self.__dict__.get("_region")
-        if not (
-            last
-            and (last.points is points or (isinstance(points, slice) and np.array_equal(last.points, points)))
-        ):
+        both_ranges = last and isinstance(points, slice) and isinstance(last.points, slice)
+        if not (last and (last.points == points if both_ranges else last.points is points)):
             last = self.__dict__["_region"] = Region(self, points)
         return last
 
@@ -93,7 +91,7 @@ class Region:
 
     @cached_property
     def _lines(self) -> tuple[np.ndarray, np.ndarray | None]:
-        """The whole lines through the points, and where the points are in them unless they are all of them."""
+        """The whole lines through the points, and the points' places among them, unless they fill them."""
         assert self.decoder.periodic
         axis, points = self.decoder.periodic.axis, self._indices
         first, place = axis.split(points)

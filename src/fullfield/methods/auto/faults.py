@@ -46,7 +46,7 @@ class Limits:
 def residuals(
     step: Step, sight: Sight, values: np.ndarray, used: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each value less its prediction from the past and the other channels in use, and the precision of that."""
+    """Each value less its prediction from the past and the other channels in use, and its precision."""
     update = step.stage.update
     if used.all():
         return update.solve(step.innovation) / update.precision, update.precision

@@ -1,21 +1,19 @@
 """From a surveyed field and its readings to a fitted `Auto`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from fullfield.basis import Basis, Survey, centred, fair_sample
-from fullfield.field import Field
-from fullfield.field.clock import usual_step
-from fullfield.messages import FullfieldError, listing, note
+from fullfield.basis import Basis, Survey, centred, fair_sample, gains_of
+from fullfield.field import Field, Layout
+from fullfield.messages import FullfieldError, note
 from fullfield.methods.auto.estimate import Decoder
 from fullfield.methods.auto.method import Auto
+from fullfield.methods.auto.pairing import calibrated, timeline
 from fullfield.methods.auto.periodic import Axis, Lines
 from fullfield.methods.auto.study import Study
 from fullfield.methods.auto.tracking import System
-from fullfield.methods.auto.training import RUN_GAP, Beside, Training
-from fullfield.methods.auto.window import readings_at
+from fullfield.methods.auto.training import Beside, Training
 from fullfield.methods.protocol import Record
 from fullfield.sensors import Channels
 
@@ -112,130 +110,67 @@ def prepare(
     seed: int = 0,
     without: tuple[str, ...] = (),
 ) -> Prepared:
-    """`clean` is the field at the channels. `recorded` has the real readings, for all runs or one for each."""
-    layout, scales = field.layout, survey.scales
-    if not scales.any():
-        raise FullfieldError(
-            f"{field.source} does not change from one snapshot to the next; there is nothing to learn."
-        )
-    gains = np.divide(1, scales, out=np.zeros_like(scales), where=scales > 0)
-    times, record = _timeline(field, recorded)
+    """`clean` is the field at the channels. `recorded` has the real readings, of all runs or of each."""
+    layout, gains = field.layout, gains_of(survey.scales)
+    if not gains.any():
+        raise FullfieldError(f"{field.source} is the same in every snapshot; there is nothing to learn.")
+    times, record = timeline(field, recorded)
     noise, gain = np.nan_to_num(channels.noise), np.r_[gains, 0][channels.variable]
     clean, offset, _ = centred(clean, float)
     if record is None:
-        readings = clean + noise * np.random.default_rng(seed).normal(size=clean.shape)
-        record = Record(times, readings + offset)
+        record = Record(times, offset + clean + noise * np.random.default_rng(seed).normal(size=clean.shape))
         clean, noise = clean * gain, noise * gain
     else:
-        paired = readings_at(record, times, np.nan_to_num(usual_step(record.times), nan=1))
-        clean, offset, gain, noise = _calibrated(clean * gain, paired, gain, channels, field.source)
+        clean, offset, gain, noise = calibrated(clean * gain, record.at(times), gain, channels, field.source)
     record = Record(record.times, (record.values - offset) * gain)
-    readings = readings_at(record, times, np.nan_to_num(usual_step(record.times), nan=1))
 
-    values = survey.at(plan.sample)
-    sample, mean, _ = centred(values.reshape(len(values), -1), field.dtype)
-    sample = sample.reshape(values.shape) * gains[:, None].astype(field.dtype)
-    mean, kept = (
-        mean.reshape(values.shape[1:]) * gains[:, None],
-        slice(None) if plan.axis else sample.any((0, 1)),
-    )
-    kept = kept if sample.any() else slice(None)
+    sample, mean = _swing(survey.at(plan.sample), gains[:, None], field.dtype)
+    kept = slice(None) if plan.axis or not sample.any() else sample.any((0, 1))
+    points = plan.sample[kept]
     data = Training(
-        times, field.step, field.follows, field.runs - field.runs[0], survey.scores, survey.rank,
-        np.ascontiguousarray(sample[:, :, kept]), layout.positions(plan.sample)[kept], clean, readings, record, noise**2,
-        channels.variable, channels.positions, np.array([layout.periods.get(axis, 0.0) for axis in layout.axes]),
-    )  # fmt: skip
-    if plan.shift and channels.placed.any():
-        near_sample, near_channels = (
-            layout.beside(points, plan.shift) for points in (plan.sample[kept], channels.probe.points[:, 0])
-        )
-        near_channels[:, ~channels.placed] = plan.sample[0]
-        near = (
-            survey.at(near_sample) * gains[:, None, None],
-            survey.corners(channels.variable, near_channels.T).swapaxes(1, 2) * gains[channels.variable],
-        )
-        swings = (centred(v.reshape(len(v), -1), np.float32)[0].reshape(v.shape) for v in near)
-        data = replace(data, beside=Beside(plan.shift, *swings))
-    lines = None
-    if plan.axis and channels.placed.any():
-        start, place = plan.axis.split(channels.probe.points[channels.placed, 0])
-        keys, line = np.unique(np.c_[channels.variable[channels.placed], start], axis=0, return_inverse=True)
-        on_lines = survey.values[:, keys[:, :1], np.searchsorted(survey.points, plan.axis.lines(keys[:, 1]))]
-        sample_mean = np.nan_to_num(mean).reshape(len(gains), -1, plan.axis.count)
-        if np.isfinite(on_lines).all() and (np.isnan(mean).reshape(sample_mean.shape).std(-1) == 0).all():
-            slots = line.ravel() * plan.axis.count + place
-            lines = plan.axis, Lines(on_lines * gains[keys[:, :1]], keys[:, 0], slots, sample_mean)
-    return Prepared(Study(data, lines, without), plan.sample[kept], offset, gain)
-
-
-def _timeline(field: Field, recorded: list[Record] | None) -> tuple[np.ndarray, Record | None]:
-    """The snapshots and readings of all runs on one time line, with a wide gap between runs."""
-    runs = np.split(field.times, np.flatnonzero(np.diff(field.runs)) + 1)
-    steps = [field.step, *(usual_step(record.times) for record in recorded or [])]
-    step = next((step for step in steps if np.isfinite(step)), 1.0)
-    if recorded and len(recorded) == 1 and (np.diff(field.times) <= 0).any():
-        raise FullfieldError(
-            "The runs overlap in time, so give --readings once for each run, in the same order."
-        )
-    if recorded and len(recorded) not in (1, len(runs)):
-        raise FullfieldError(
-            f"There are {len(runs)} runs but {len(recorded)} sets of readings; give one for each."
-        )
-    start, times, parts = 0.0, [], []
-    for index, run in enumerate(runs):
-        times.append(run - run[0] + start)
-        if recorded:
-            record = recorded[index % len(recorded)]
-            margin = step / 2 if len(run) > 1 or len(runs) == 1 else step * 1e-3
-            own = (record.times >= run[0] - margin) & (record.times <= run[-1] + margin)
-            parts.append((record.times[own] - run[0] + start, record.values[own]))
-        start = times[-1][-1] + RUN_GAP * step
-    if not recorded:
-        return np.concatenate(times), None
-    record = Record(*map(np.concatenate, zip(*parts, strict=True)))
-    if not len(record.times):
-        spans = (f"{t.min():g} to {t.max():g}" for t in (recorded[0].times, field.times))
-        raise FullfieldError(
-            "The readings run from {} and the snapshots from {}. Put both on one clock; --time-scale converts units.".format(
-                *spans
-            )
-        )
-    return np.concatenate(times), record
-
-
-def _calibrated(
-    clean: np.ndarray, paired: np.ndarray, gain: np.ndarray, channels: Channels, source: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Learn each real channel's offset, gain and noise against the field's scaled fluctuations there."""
-    count = np.isfinite(paired).sum(0)
-    if (few := count < 3).any():
-        raise FullfieldError(
-            f"The readings of {listing(np.array(channels.names)[few])} meet fewer than 3 snapshots of {source}. "
-            "Put both on one clock (--time-scale converts units), or drop those sensors."
-        )
-    swing, mean, _ = centred(paired, float)
-    seen, level, _ = centred(np.where(np.isnan(paired), np.nan, clean), float)
-    spread = np.sqrt(np.square(swing).sum(0) / count)
-    # Rounding is no signal: neither of a channel's own mean, nor of its sensor's other channels.
-    beside = pd.Series(spread).groupby(np.array(channels.sensors)).transform("max").to_numpy()
-    own = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * abs(mean) + 1e-9 * beside)
-    energy = np.square(seen).sum(0).clip(1e-300)
-    slope = (swing * gain * seen).sum(0) / energy
-    doubt = np.sqrt(np.square(swing * gain - slope * seen).sum(0) / (count - 2) / energy)
-    rescaled = (
-        channels.placed
-        & (abs(slope - 1) > 5 * doubt + 0.05)
-        & (abs(slope) > 5 * doubt)
-        & (energy > 1e-4 * count)
+        times=times,
+        step=field.step,
+        follows=field.follows,
+        runs=field.runs - field.runs[0],
+        scores=survey.scores,
+        rank=survey.rank,
+        sample=np.ascontiguousarray(sample[:, :, kept]),
+        sample_positions=layout.positions(points),
+        clean=clean,
+        readings=record.at(times),
+        record=record,
+        noise=noise**2,
+        variable=channels.variable,
+        positions=channels.positions,
+        periods=np.array([layout.periods.get(axis, 0.0) for axis in layout.axes]),
+        beside=_beside(layout, survey, points, channels, plan.shift) if plan.shift else None,
     )
-    if rescaled.any():
-        factors = (
-            f"{name} ({s:.3g})"
-            for name, s in zip(np.array(channels.names)[rescaled], slope[rescaled], strict=True)
-        )
-        note(f"These channels read a multiple of the field, which the model allows for: {listing(factors)}.")
-    gain = np.where(channels.placed, gain / np.where(rescaled, slope, 1), own)
-    learnt = np.sqrt(np.square(swing * gain - seen).sum(0) / (count - 1))
-    noise = np.fmax(np.where(channels.placed, learnt, 0), channels.noise * abs(gain))
-    offset = mean - np.divide(np.nan_to_num(level), gain, out=np.zeros_like(gain), where=gain != 0)
-    return np.where(channels.placed, clean, swing * gain), offset, gain, noise
+    lines = _lines(survey, plan.axis, channels, mean) if plan.axis and channels.placed.any() else None
+    return Prepared(Study(data, lines, without), points, offset, gain)
+
+
+def _swing(values: np.ndarray, gains: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """The scaled fluctuations of a (time, ...) array, and its scaled mean."""
+    swing, mean, _ = centred(values.reshape(len(values), -1), dtype)
+    return swing.reshape(values.shape) * gains.astype(dtype), mean.reshape(values.shape[1:]) * gains
+
+
+def _beside(layout: Layout, survey: Survey, points: np.ndarray, channels: Channels, shift: int) -> Beside:
+    gains, dtype = gains_of(survey.scales), survey.values.dtype
+    near_channels = survey.corners(channels.variable, layout.beside(channels.probe.points[:, 0], shift).T)
+    return Beside(
+        shift,
+        _swing(survey.at(layout.beside(points, shift)), gains[:, None, None], dtype)[0],
+        _swing(near_channels.swapaxes(1, 2), gains[channels.variable], dtype)[0],
+    )
+
+
+def _lines(survey: Survey, axis: Axis, channels: Channels, mean: np.ndarray) -> Lines | None:
+    """None if a mask cuts some line short, as the flow is then not uniform along the axis."""
+    start, place = axis.split(channels.probe.points[channels.placed, 0])
+    keys, line = np.unique(np.c_[channels.variable[channels.placed], start], axis=0, return_inverse=True)
+    variable, mean = keys[:, 0], mean.reshape(len(mean), -1, axis.count)
+    values = survey.corners(variable, axis.lines(keys[:, 1])) * gains_of(survey.scales)[variable, None]
+    if np.isnan(values).any() or np.isnan(mean).std(-1).any():
+        return None
+    return Lines(axis, values, variable, line.ravel() * axis.count + place, np.nan_to_num(mean))

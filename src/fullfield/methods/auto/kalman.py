@@ -74,7 +74,7 @@ class Filter:
         """The step for this row from the `used` channels, with `drift` added to the process noise."""
         last, count, slip = self._predecessor(time)
         key = count, slip, drift, sight, used.tobytes()
-        earlier = last and last.stage
+        earlier = last.stage if last else None
         stage = self._remember(
             (earlier, key), lambda: self._stage(earlier, key, sight, used, count, slip, drift)
         )

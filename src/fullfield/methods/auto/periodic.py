@@ -12,7 +12,6 @@ import numpy as np
 
 from fullfield import gaussian
 from fullfield.methods.auto.training import Fold, descend
-from fullfield.methods.auto.window import readings_at
 from fullfield.methods.protocol import Record
 
 MOST_ROWS = 300
@@ -40,6 +39,7 @@ class Axis:
 class Lines:
     """The training values on the lines through the sensors."""
 
+    axis: Axis
     values: np.ndarray  # (time, line, place), scaled
     variable: np.ndarray  # of each line
     slots: np.ndarray  # for each channel with a position, its index into (line, place)
@@ -114,7 +114,7 @@ class Periodic:
 
     def spectra(self, record: Record, times: np.ndarray, lags: np.ndarray) -> np.ndarray:
         """(wavenumber, part, row, lag × line) from complete fluctuations; NaN where a lag has no row."""
-        values = readings_at(record, times[:, None] + lags * self.step, self.step) + self.offset
+        values = record.at(times[:, None] + lags * self.step, self.step) + self.offset
         lines = values @ self.spreading if self.spreading.size else values[..., np.argsort(self.slots)]
         lines = lines.reshape(len(times) * len(lags), -1, self.axis.count).swapaxes(0, 1).astype(np.float32)
         waves = lines @ _waves(self.axis.count, self.odd[self.line_variable])
@@ -157,10 +157,13 @@ class Periodic:
 
 @dataclass(frozen=True)
 class Trainer:
-    axis: Axis
     lines: Lines
     record: Record  # the training readings as complete fluctuations
     whole: Fold
+
+    @property
+    def axis(self) -> Axis:
+        return self.lines.axis
 
     @cached_property
     def _sample(self) -> np.ndarray:

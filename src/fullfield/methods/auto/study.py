@@ -13,7 +13,7 @@ from fullfield.methods.auto.faults import Limits, residuals
 from fullfield.methods.auto.kalman import Filter, Sight
 from fullfield.methods.auto.local import Kernel, Local, View, first_kernel, sample_sites, tuned_kernel
 from fullfield.methods.auto.method import DYNAMICS, EXPERTS, LOCAL, MEAN, PERIODIC, WINDOW, Stack
-from fullfield.methods.auto.periodic import Axis, Lines, Periodic, Trainer
+from fullfield.methods.auto.periodic import Lines, Periodic, Trainer
 from fullfield.methods.auto.training import Fold, Training, descend
 from fullfield.methods.auto.window import Shape, choose_shapes
 from fullfield.methods.protocol import Record
@@ -57,7 +57,7 @@ class Study:
     """Each expert's settings and held-out estimates, worked out when first needed."""
 
     data: Training
-    lines: tuple[Axis, Lines] | None = None
+    lines: Lines | None = None
     without: tuple[str, ...] = ()  # experts to leave out, for ablations
 
     @cached_property
@@ -165,7 +165,7 @@ class Study:
             return None
         data = self.data
         readings = np.where(np.isnan(data.readings), data.clean, data.readings)[:, data.variable >= 0]
-        return Trainer(*self.lines, Record(data.times, readings), data.whole)
+        return Trainer(self.lines, Record(data.times, readings), data.whole)
 
     @cached_property
     def _by_periodic(self) -> dict[bool, list[np.ndarray]]:

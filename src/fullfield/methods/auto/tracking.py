@@ -1,4 +1,4 @@
-"""Following a record row by row: filter, faults, noise and novelty. The batch and the stream both run this."""
+"""Following a record row by row: filter, faults, noise and novelty. Batches and streams both run this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -81,7 +81,8 @@ class Tracker:
         noise = decoder.unseen(rows, seen.variable) + np.nan_to_num(seen.noise * gain) ** 2 + 1e-10
 
         def judge(trial: Callable[[np.ndarray], Step], sight: Sight) -> Verdict:
-            return Verdict(step := trial(used), used, *residuals(step, sight, values, used))
+            step = trial(used)
+            return Verdict(step, used, *residuals(step, sight, values, used))
 
         sight = Sight(rows[:-3].T, noise + self.levels.extra[seen.variable])
         verdict, _ = self._settle(seen.time, sight, noise, seen.variable, values, judge)
@@ -101,13 +102,13 @@ class Tracker:
     ) -> tuple[Verdict, Sight]:
         """Judge a row, again whenever it changes the noise levels."""
         for attempt in range(ATTEMPTS):
-            before = self.levels.extra
-            verdict = judge(partial(self.filter.trial, time, sight, values, drift=before[-1]), sight)
-            if attempt == ATTEMPTS - 1 or not (
-                factor := self.levels.revise(verdict, group, not self.filter.static)
-            ):
+            verdict = judge(
+                partial(self.filter.trial, time, sight, values, drift=self.levels.extra[-1]), sight
+            )
+            if attempt == ATTEMPTS - 1 or not self.levels.revise(verdict, group, not self.filter.static):
                 break
-            if factor > 10 and (self.levels.extra[:-1] > before[:-1]).any():
-                self.filter.forget()  # its state took noise for signal
-            sight = Sight(sight.operator, noise + self.levels.extra[group])
+            before, sight = sight, Sight(sight.operator, noise + self.levels.extra[group])
+            if (sight.noise > 5 * before.noise).any() and not self.levels.extra[-1]:
+                self.filter.forget()  # its state took noise for signal, and has no drift to shed that
+        self.levels.accept(verdict)
         return verdict, sight

@@ -10,7 +10,6 @@ import numpy as np
 from fullfield.methods.protocol import Record
 
 LEAD_IN = 40  # readings before a held-out block that an expert may use, as it could in service
-RUN_GAP = 100_000  # steps put between runs, so that nothing links them
 
 
 @dataclass(frozen=True)

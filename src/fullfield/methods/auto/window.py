@@ -8,28 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fullfield import gaussian
-from fullfield.field.clock import STEP_TOLERANCE, nearest, usual_step
+from fullfield.field.clock import usual_step
 from fullfield.methods.auto.training import Fold, Training, descend
 from fullfield.methods.protocol import Record
 
 MOST_FEATURES = 640
 MOST_ROWS = 12_000
 RIDGES = 10.0 ** np.arange(-12, 1.1, 0.5)
-
-
-def readings_at(record: Record, times: np.ndarray, step: float) -> np.ndarray:
-    """The readings at any array of times: interpolated between rows about a `step` apart, else NaN."""
-    closest = nearest(record.times, times)
-    offset = times - record.times[closest]
-    other = (closest + np.sign(offset).astype(int)).clip(0, len(record.times) - 1)
-    span = abs(record.times[other] - record.times[closest])
-    exact = abs(offset) <= 1e-4 * step
-    between = ~exact & (span > 0) & (span <= (1 + STEP_TOLERANCE) * step)
-    values = record.values[closest]
-    share = (abs(offset[between]) / span[between])[:, None]
-    values[between] += share * (record.values[other[between]] - values[between])
-    values[~between & (abs(offset) > 0.02 * step)] = np.nan
-    return values
 
 
 @dataclass(frozen=True)
@@ -45,9 +30,7 @@ class Window:
     sensitivity: np.ndarray  # the field's squared error for a unit variance on each feature
 
     def features(self, record: Record, times: np.ndarray) -> np.ndarray:
-        return (
-            readings_at(record, times[:, None] + self.lags, self.step).reshape(len(times), -1) - self.centre
-        )
+        return record.at(times[:, None] + self.lags, self.step).reshape(len(times), -1) - self.centre
 
     def predict(self, record: Record, times: np.ndarray, extra: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients, and the squared error added by gaps and by (time, channel) `extra` noise."""
@@ -110,7 +93,7 @@ class _Problem:
         offsets = -offsets[::-1] if causal else np.r_[-offsets[:0:-1], offsets]
         self.lags = offsets * self.step
         raw = [
-            readings_at(data.record, data.times[rows][:, None] + self.lags, self.step).reshape(
+            data.record.at(data.times[rows][:, None] + self.lags, self.step).reshape(
                 len(rows), len(offsets) * channels
             )
             for rows in (fold.train[:: -(-len(fold.train) // most)], fold.scored)
@@ -179,8 +162,8 @@ def choose_shapes(data: Training, rival: float) -> dict[bool, Shape]:
 
     faster = len(data.record.times) > 2 * len(data.times)
     starts = [(reach, 1.0) for reach in ((1, 8, 32, 128) if faster else (0.25, 8))]
-    start = min(starts, key=lambda s: errors(*s, False).min())
-    if errors(*start, False).min() > 1.15 * rival + 0.03 * (1 - rival) * (rival > 1e-2):
+    start: tuple[float, ...] = min(starts, key=lambda s: errors(s[0], s[1], False).min())
+    if errors(start[0], start[1], False).min() > 1.15 * rival + 0.03 * (1 - rival) * (rival > 1e-2):
         return {}
     shapes = {}
     for causal in (False, True):
