@@ -78,6 +78,12 @@ def test_the_smoother_spares_a_sensor_that_only_repeats_another_with_a_delay(mon
     assert 2 not in place(2, data, noise="5%").table["x"].tolist()
 
 
+def test_the_curve_credits_what_only_a_nonlinear_estimate_can_recover():
+    a = np.random.default_rng(3).uniform(-1, 1, 150)
+    data = xr.Dataset({"u": (("time", "x"), np.c_[a, np.cos(3 * a)])})
+    assert place(1, data, allow="x=0:0", noise=None).error < 10  # a linear one leaves 60%
+
+
 def test_more_sensors_than_snapshots_still_go_where_the_signal_is():
     placement = place(12, blobs(8)[["u"]], noise="100%")
     gaps = np.linalg.norm(positions(placement)[:, None] - CENTRES, axis=-1).min(1)

@@ -106,7 +106,9 @@ def place(
         pool, bidders, spread = pool.screened(blocks, screen, others, judge.data.whole.coefficients)
     with small_matrices(0):
         finalists = np.union1d(sites[chosen], bidders)
-        judge = replace(pool.validator(finalists), recipe=judge.recipe, kernel=judge.kernel, shape=judge.shape)
+        judge = replace(
+            pool.validator(finalists), recipe=judge.recipe, kernel=judge.kernel, shape=judge.shape
+        )
         chosen = np.searchsorted(finalists, sites[chosen]).tolist()
         if len(bidders):
             chosen = improve(judge.experts(judge.data.whole)[expert].prior(), judge.rules, chosen)

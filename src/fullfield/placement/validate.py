@@ -18,7 +18,6 @@ from fullfield.placement.search import choose
 
 BLENDS = np.linspace(0, 1, 5)  # the local expert's share of the estimate
 HOPELESS = 1.2  # an expert whose error is this many times another's, on sensors at random
-WINDOW_BELOW = 10  # per cent: the window expert's gains are large only on flows that are this predictable
 MOST_WINDOW_VALUES = 20_000  # snapshots × channels, as it is refitted for every layout
 
 Expert = Smoother | Kriging
@@ -47,8 +46,10 @@ class Validator:
         pilot = replace(pilot, sample_positions=pilot.sample_positions[::3])
         trial = replace(self, recipe=choose_recipe(self.data), kernel=first_kernel(pilot))
         errors = _relative(trial._sums(0, sites))[-1]
-        if len(pilot.times) * len(pilot.noise) <= MOST_WINDOW_VALUES and errors.min() < WINDOW_BELOW:
+        if len(pilot.times) * len(pilot.noise) <= MOST_WINDOW_VALUES:
             trial = replace(trial, shape=choose_shapes(pilot, (errors.min() / 100) ** 2).get(False))
+        if trial.shape and HOPELESS * _relative(trial._sums(0, sites))[-1, -1] > errors.min():
+            trial = replace(trial, shape=None)
         if errors[-1] > HOPELESS * errors[0]:
             return replace(trial, kernel=None)
         recipe = None if errors[0] > HOPELESS * errors[-1] else trial.recipe
@@ -57,7 +58,9 @@ class Validator:
     def _reading(self, sites: list[int], sample: np.ndarray) -> Training:
         """The data with the channels of these sites only."""
         data, channels = self.data, self.task(self.data.whole).channels(sites)[0]
-        own = {name: getattr(data, name)[..., channels] for name in ("clean", "readings", "noise", "variable")}
+        own = {
+            name: getattr(data, name)[..., channels] for name in ("clean", "readings", "noise", "variable")
+        }
         record = Record(data.record.times, data.record.values[:, channels])
         return replace(data, sample=sample, record=record, positions=data.positions[channels], **own)
 
@@ -92,7 +95,7 @@ class Validator:
         return -np.diff(growing), without - growing[-1]
 
     def _sums(self, index: int, sites: list[int], losses: bool = False) -> np.ndarray:
-        """Squared errors as (layout, estimator, variable): for the first 0, 1, ... sensors, then less each."""
+        """Squared errors as (layout, estimator, variable): of the first 0, 1, ... sensors, then less each."""
         fold, counted = self.data.folds[index], self._by_fold[index][0].task.scored
         dynamic = self.recipe is not None and self.recipe.ridge < np.inf
         rows, reach = windowed(fold, int((self.slots[:, sites] >= 0).sum()), dynamic)
