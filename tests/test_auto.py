@@ -217,6 +217,16 @@ def test_forecasts_fade_to_the_mean_as_their_bars_widen(eddies):
     assert float(spread.u[-1].std()) < 0.3 * float(truth.u.std())
 
 
+def test_forecasts_keep_a_cycle_that_is_buried_in_weather():
+    data = turbulence(200, memory=0.3, length=1.0)
+    cycle = 0.8 * np.sin(data.time * np.pi / 3 + data.x / 4)
+    data["u"] = data.u + cycle
+    sensors = ff.Sensors.every(data, 3)
+    model = ff.fit(data.isel(time=slice(120)), sensors)
+    field = model.reconstruct(ff.sample(data, sensors).iloc[150:170], ahead=24).isel(time=slice(-12, None))
+    assert ((field.u - cycle) ** 2).mean() < 0.25 * (cycle**2).mean()
+
+
 def test_moving_sensors_in_long_form(model, later):
     rng = np.random.default_rng(0)
     time = np.repeat(later.time.values, 3)

@@ -21,6 +21,7 @@ class Record:
 
     times: np.ndarray
     values: np.ndarray
+    ahead: int = 0  # the last so many rows are empty, to be forecast
 
     def at(self, times: np.ndarray, step: float | None = None) -> np.ndarray:
         """The readings at any array of times: interpolated between rows about a `step` apart, else NaN."""

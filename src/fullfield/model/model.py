@@ -86,7 +86,7 @@ class Model:
             even = record.times if causal else regular(record.times, self.step)
             values = np.pad(record.values, ((0, ahead), (0, 0)), constant_values=np.nan)
             with small_matrices(len(self.sensors)):
-                record = Record(np.r_[even, even[-1] + self._steps_ahead(ahead)], values)
+                record = Record(np.r_[even, even[-1] + self._steps_ahead(ahead)], values, ahead)
                 estimate = self.method.infer(record, causal, self._trusted(trust))
         self._report(estimate.set_aside[rows], estimate.unfamiliar[rows])
         time = clock.coordinate(stamps[rows], is_dated(table.index))

@@ -9,6 +9,7 @@ from fullfield.field import Field, Layout
 from fullfield.messages import FullfieldError, note
 from fullfield.methods.auto.estimate import Decoder
 from fullfield.methods.auto.method import Auto
+from fullfield.methods.auto.outlook import choose_outlook
 from fullfield.methods.auto.pairing import calibrated, timeline
 from fullfield.methods.auto.periodic import Axis, Lines
 from fullfield.methods.auto.study import Study
@@ -97,7 +98,13 @@ class Prepared:
             study.habits,
         )
         decoder = Decoder(basis, survey.scales, study.truncation, field.layout, study.local, study.periodic)
-        return Auto(system, decoder, study.stack(causal=False), study.stack(causal=True))
+        return Auto(
+            system,
+            decoder,
+            study.stack(causal=False),
+            study.stack(causal=True),
+            choose_outlook(data, study.recipe),
+        )
 
 
 def prepare(

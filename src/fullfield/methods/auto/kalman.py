@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -147,49 +147,51 @@ class Filter:
         If gaps give most rows their own covariances, the look ahead is limited to what fits in memory.
         """
         held: list[Step] = []
-        size = 0
+        stages: set[Stage] = set()
         for step in steps:
-            size += (
-                0
-                if held and step.stage is held[-1].stage
-                else 5 * step.stage.prior.nbytes + 2 * step.stage.operator.nbytes
-            )
             held.append(step)
-            if size > MEMORY_BYTES and len(held) > 20:
+            stages.add(step.stage)
+            if (
+                len(stages) * (5 * step.stage.prior.nbytes + 3 * step.stage.operator.nbytes) > MEMORY_BYTES
+                and len(held) > 20
+            ):
                 yield from self._backwards(held)[: len(held) // 2]
-                held, size = held[len(held) // 2 :], size // 2
+                held = held[len(held) // 2 :]
+                stages = {step.stage for step in held}
         yield from self._backwards(held)
 
     def _backwards(self, steps: list[Step]) -> list[tuple[np.ndarray, np.ndarray]]:
         results = []
-        later: dict[float, tuple[Step, np.ndarray, np.ndarray, bool]] = {}
+        later: dict[float, tuple[Step, np.ndarray, np.ndarray]] = {}
         for step in reversed(steps):
-            mean, covariance, settled = step.state, step.stage.update.covariance, False
+            mean, covariance = step.state, step.stage.update.covariance
             if step.time in later:
-                after, after_mean, after_covariance, settled = later.pop(step.time)
-                gain = self._smoothing_gain(step.stage, after.stage)
+                after, after_mean, doubt = later.pop(step.time)
+                stages = step.stage, after.stage
+                gain = self._remember(stages, partial(_smoothing_gain, *stages))
                 mean = mean + gain @ (after_mean - after.forecast)
-                steady = step.stage is after.stage
-                if settled := settled and steady:
-                    covariance = after_covariance
-                else:
-                    covariance = covariance + gain @ (after_covariance - after.stage.prior) @ gain.T
-                    settled = steady and _close(covariance, after_covariance)
+                # The entry holds on to `doubt`, so that its identity stays its own.
+                covariance, _ = self._remember((*stages, id(doubt)), partial(_smoothed, *stages, gain, doubt))
             results.append((mean, covariance))
             # Of several rows that continue one row, the surest one speaks for them.
             rival = later.get(step.before)
             if step.stage.dynamics and not (
                 rival and rival[0].stage.prior.trace() < step.stage.prior.trace()
             ):
-                later[step.before] = step, mean, covariance, settled
+                later[step.before] = step, mean, covariance
         return results[::-1]
 
-    def _smoothing_gain(self, stage: Stage, after: Stage) -> np.ndarray:
-        assert after.dynamics
-        move = after.dynamics.transition
-        return self._remember(
-            (stage, after), lambda: gaussian.solve(after.prior, move @ stage.update.covariance).T
-        )
+
+def _smoothing_gain(stage: Stage, after: Stage) -> np.ndarray:
+    assert after.dynamics
+    return gaussian.solve(after.prior, after.dynamics.transition @ stage.update.covariance).T
+
+
+def _smoothed(
+    stage: Stage, after: Stage, gain: np.ndarray, doubt: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    covariance = stage.update.covariance + gain @ (doubt - after.prior) @ gain.T
+    return doubt if stage is after and _close(covariance, doubt) else covariance, doubt
 
 
 def _close(new: np.ndarray, old: np.ndarray) -> bool:

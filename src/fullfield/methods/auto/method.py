@@ -9,6 +9,7 @@ import numpy as np
 
 from fullfield.methods.auto.estimate import Blend, Decoder, Terms
 from fullfield.methods.auto.kalman import Step
+from fullfield.methods.auto.outlook import Outlook
 from fullfield.methods.auto.tracking import Row, System, Tracker
 from fullfield.methods.auto.window import Window
 from fullfield.methods.protocol import Record, Sighting
@@ -16,6 +17,7 @@ from fullfield.methods.protocol import Record, Sighting
 EXPERTS = ("dynamics", "window", "local", "periodic", "mean")
 DYNAMICS, WINDOW, LOCAL, PERIODIC, MEAN = range(len(EXPERTS))
 ONLY_DYNAMICS = np.eye(len(EXPERTS))[DYNAMICS]
+Posterior = tuple[np.ndarray, np.ndarray, float]
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,14 @@ class Auto:
     decoder: Decoder
     two_sided: Stack
     causal: Stack
+    outlook: Outlook | None
 
     def infer(self, record: Record, causal: bool, trusted: np.ndarray) -> Blend:
         return self._run(
-            lambda tracker: map(tracker.read, record.times.tolist(), record.values), causal, trusted
+            lambda tracker: map(tracker.read, record.times.tolist(), record.values),
+            causal,
+            trusted,
+            record.ahead,
         )
 
     def follow(self, sightings: list[Sighting], causal: bool) -> Blend:
@@ -51,11 +57,15 @@ class Auto:
     def stream(self, trusted: np.ndarray) -> "Stream":
         return Stream(self, trusted)
 
-    def _run(self, steps: Callable[[Tracker], Iterator[Step]], causal: bool, trusted: np.ndarray) -> Blend:
+    def _run(
+        self, steps: Callable[[Tracker], Iterator[Step]], causal: bool, trusted: np.ndarray, ahead: int = 0
+    ) -> Blend:
         def run(extra: np.ndarray | None) -> tuple[list[Row], Blend]:
             tracker = Tracker(self.system, self.decoder, trusted, extra)
             states = map(_filtered, steps(tracker)) if causal else tracker.filter.smooth(steps(tracker))
             posterior = list(map(_Summary(self, causal), states))
+            if ahead and self.outlook:
+                _look_ahead(self.outlook, tracker.rows, posterior, ahead)
             return tracker.rows, _blend(self, tracker.rows, posterior, causal, tracker.rows)
 
         rows, blend = run(None)
@@ -84,6 +94,17 @@ class Stream:
         return _blend(self.method, [row], [posterior], True, self.history)
 
 
+def _look_ahead(outlook: Outlook, rows: list[Row], posterior: list[Posterior], ahead: int) -> None:
+    """Replace the means of the last rows by the outlook's, as far as it reaches."""
+    times = np.array([row.time for row in rows])
+    seen, start = Record(times[:-ahead], np.array([p[0] for p in posterior[:-ahead]])), times[-ahead - 1]
+    for index, mean in enumerate(
+        outlook.forecast(seen, start[None], (times[-ahead:] - start) / outlook.step), -ahead
+    ):
+        if np.isfinite(mean).all():
+            posterior[index] = mean[0], *posterior[index][1:]
+
+
 def _filtered(step: Step) -> tuple[np.ndarray, np.ndarray]:
     return step.state, step.stage.update.covariance
 
@@ -96,20 +117,26 @@ class _Summary:
             (method.causal if causal else method.two_sided).rotation,
             method.system.shares,
         )
-        self.covariance: np.ndarray | None = None
+        self.known: dict[int, tuple[np.ndarray, np.ndarray, float]] = {}  # each holds on to its covariance
 
-    def __call__(self, state: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, np.ndarray, float]:
+    def __call__(self, state: tuple[np.ndarray, np.ndarray]) -> Posterior:
         mean, covariance = state
-        if covariance is not self.covariance:
-            self.covariance, self.error = covariance, abs(covariance.diagonal()) @ self.shares + 1e-300
-            self.variance = (covariance @ self.rotation * self.rotation).sum(0).clip(0)
-        return mean, self.variance, self.error
+        if id(covariance) not in self.known:
+            if len(self.known) > 32:
+                self.known.clear()
+            variance = (covariance @ self.rotation * self.rotation).sum(0).clip(0)
+            self.known[id(covariance)] = (
+                covariance,
+                variance,
+                abs(covariance.diagonal()) @ self.shares + 1e-300,
+            )
+        return mean, *self.known[id(covariance)][1:]
 
 
 def _blend(
     method: Auto,
     rows: list[Row],
-    posterior: list[tuple[np.ndarray, np.ndarray, float]],
+    posterior: list[Posterior],
     causal: bool,
     history: Iterable[Row],
 ) -> Blend:
