@@ -64,7 +64,7 @@ def fit(
     start = time.perf_counter()
     _check_options(method, options)
     field, sensors = as_field(data, vars, periodic, during), Sensors.read(sensors)
-    n_train, used, tested = _split(field, split, method)
+    n_train, used, tested = split_rows(field, split, method)
     channels = Channels.of(sensors, field.layout, recorded=readings is not None)
     noise_levels(
         noise, field.layout.variables, np.ones(len(field.layout.variables))
@@ -86,7 +86,16 @@ def fit(
             model = job.auto(axis, partial(stores.allocate, draft) if draft else None, **options)
         validation = replace(model.validation, seconds=time.perf_counter() - start)
         if tested.start < tested.stop:
-            validation = replace(validation, test=_test(model, field, tested, sensors, recorded, seed))
+            test = field.select(tested)
+            runs = [test.select(np.flatnonzero(test.runs == label)) for label in np.unique(test.runs)]
+            found = (
+                model.reconstruct(readings_during(run, model, sensors, readings, time_scale, seed))
+                for run in runs
+            )
+            sums = [
+                compare(run, estimate, model).sums.sum(0) for run, estimate in zip(runs, found, strict=True)
+            ]
+            validation = replace(validation, test=np.sum(sums, 0))
         model = replace(model, validation=validation)
         if draft:
             stores.write(model, draft)
@@ -117,7 +126,7 @@ def _check_options(method: str, options: dict[str, Any]) -> None:
         raise FullfieldError("--modes must be at least 1.")
 
 
-def _split(field: Field, split: Split | None, method: str) -> tuple[int, slice, slice]:
+def split_rows(field: Field, split: Split | None, method: str) -> tuple[int, slice, slice]:
     """The number of training snapshots, the range of those and the validation ones, and the test range."""
     total = len(field)
     if split is None or (total == 1 and method == "svdnet"):
@@ -142,11 +151,13 @@ class _Job:
     seed: int
     scratch: Path | None
 
-    def _observed(self, survey: basis.Survey, scales: np.ndarray) -> tuple[Channels, np.ndarray]:
+    def _observed(self, survey: basis.Survey) -> tuple[Channels, np.ndarray]:
         channels, clean = self.channels.observed(
             survey.corners(self.channels.variable, self.channels.probe.points)
         )
-        return channels.with_noise(noise_levels(self.noise, self.field.layout.variables, scales)), clean
+        return channels.with_noise(
+            noise_levels(self.noise, self.field.layout.variables, survey.scales)
+        ), clean
 
     @property
     def _step(self) -> float:
@@ -165,7 +176,7 @@ class _Job:
         plan = Plan.of(field, self.channels.probe.points[self.channels.placed], periodic, self.seed)
         wanted = np.union1d(plan.wanted, self.channels.probe.points)
         with surveyed(field, wanted, modes or basis.MOST_MODES, self.seed, self.scratch) as (blocks, survey):
-            channels, clean = self._observed(survey, survey.scales)
+            channels, clean = self._observed(survey)
             recorded = self.recorded and [
                 Record(regular(r.times, field.step), r.values) for r in self.recorded
             ]
@@ -184,7 +195,7 @@ class _Job:
         wanted = np.union1d(points, self.channels.probe.points)
         with surveyed(self.field, wanted, 1, self.seed, self.scratch) as (blocks, survey):
             mean = basis.project(blocks, survey.scores[:, :0])
-            channels, readings = self._observed(survey, survey.scales)
+            channels, readings = self._observed(survey)
             if self.recorded:
                 runs = np.split(self.field.times, np.flatnonzero(np.diff(self.field.runs)) + 1)
                 records = self.recorded * len(runs) if len(self.recorded) == 1 else self.recorded
@@ -217,26 +228,25 @@ def surveyed(
         yield blocks, survey
 
 
-def _test(
-    model: Model, field: Field, rows: slice, sensors: Sensors, recorded: list[Record] | None, seed: int
-) -> np.ndarray:
-    """The error sums on snapshots that the fit never saw, each run from its own test readings alone."""
-    sums, labels = [], np.unique(field.runs[rows])
-    for label in labels:
-        index = np.arange(len(field))[rows][field.runs[rows] == label]
-        truth = field.select(index)
-        if recorded:
-            record = recorded[label % len(recorded)]
-            own = (record.times >= truth.times[0] - model.step / 2) & (
-                record.times <= truth.times[-1] + model.step / 2
-            )
-            table = pd.DataFrame(record.values[own], pd.Index(record.times[own], name="time"), model.channels)
-            if table.empty:
-                raise FullfieldError("The readings end before the test snapshots; give --split a TEST of 0.")
-        else:
-            table = sample(truth, sensors)
-            table += np.nan_to_num(model.sensors.noise) * np.random.default_rng([seed, 1 + label]).normal(
-                size=table.shape
-            )
-        sums.append(compare(truth, model.reconstruct(table), model).sums.sum(0))
-    return np.sum(sums, 0)
+def readings_during(
+    run: Field,
+    model: Model,
+    sensors: SensorSource,
+    readings: Readings | Sequence[Readings] | None = None,
+    time_scale: float = 1.0,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """The readings that go with some snapshots of one run: the real ones, else samples with the stated noise."""
+    if readings is None:
+        table = sample(run, sensors)
+        noise = np.random.default_rng([seed, 1 + run.runs[0]]).normal(size=table.shape)
+        return table + np.nan_to_num(model.sensors.noise) * noise
+    source = readings[run.runs[0] % len(readings)] if isinstance(readings, list | tuple) else readings
+    table = table_of(source, run.layout.clock, time_scale)
+    times, slack = run.layout.clock.numbers(table.index), np.nan_to_num(model.step) / 2
+    table = table[(times >= run.times[0] - slack) & (times <= run.times[-1] + slack)]
+    if table.empty:
+        raise FullfieldError(
+            f"{table.attrs['source']} ends before the last snapshots; leave them out with --during."
+        )
+    return table

@@ -95,7 +95,7 @@ def compare(reference: Field, found: xr.Dataset, model: Model | None) -> Score:
     names = list(reference.layout.variables)
     bars = [f"{name}_std" for name in names] if all(f"{name}_std" in found for name in names) else []
     estimate = Field.of(on_layout(found, reference.layout, reference.source), names + bars)
-    reference, estimate = _on_shared_times(reference, estimate)
+    reference, estimate = on_shared_times(reference, estimate)
     if model:
         index = [model.layout.variables.index(name) for name in names]
         mean = np.asarray(model.basis.rows[-3])[index]
@@ -116,7 +116,7 @@ def compare(reference: Field, found: xr.Dataset, model: Model | None) -> Score:
 _EDGES = np.union1d(SIGMAS, [BAND])
 
 
-def _on_shared_times(truth: Field, estimate: Field) -> tuple[Field, Field]:
+def on_shared_times(truth: Field, estimate: Field) -> tuple[Field, Field]:
     if len(truth) == len(estimate) == 1:
         return truth, estimate
     if (np.diff(truth.times) <= 0).any():

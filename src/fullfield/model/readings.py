@@ -101,7 +101,7 @@ def chosen_rows(times: np.ndarray, wanted: Times | None, clock: Clock) -> np.nda
     )
     try:
         start, stop, step = (*parts, None)[:3] if 2 <= len(parts) <= 3 else ()
-        start, stop = _instant(start, clock, times.min()), _instant(stop, clock, times.max())
+        start, stop = instant(start, clock, times.min()), instant(stop, clock, times.max())
         step = _duration(step, clock)
     except (ValueError, TypeError):
         raise FullfieldError(
@@ -117,7 +117,7 @@ def chosen_rows(times: np.ndarray, wanted: Times | None, clock: Clock) -> np.nda
     return rows
 
 
-def _instant(value: Any, clock: Clock, default: float) -> float:
+def instant(value: Any, clock: Clock, default: float) -> float:
     if value is None or value == "":
         return default
     try:

@@ -5,18 +5,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fullfield.api.data import Data, SensorSource, as_field, sample
-from fullfield.api.fitting import _split, fit
+from fullfield.api.data import Data, SensorSource, as_field
+from fullfield.api.fitting import fit, readings_during, split_rows
 from fullfield.api.scoring import Score, compare
 from fullfield.field import Field
 from fullfield.field.clock import nearest
 from fullfield.messages import FullfieldError, log
 from fullfield.model import Model, Validation
-from fullfield.model.readings import table_of
 from fullfield.placement import Placement
 
+READING_OPTIONS = ("readings", "time_scale", "seed")
 LONGEST_RECORD = 64  # snapshots whose readings go into the pictures
 REFITTED = {
     Model: "The fit had no test snapshots, so these pictures come from a second fit, with the same options,",
@@ -34,7 +33,7 @@ def held_out(
     method = result.method.name if isinstance(result, Model) else "auto"
     options = options | {"method": method, "vars": result.layout.variables}
     field = as_field(data, options["vars"], options.get("periodic"), options.pop("during", None))
-    _, used, tested = _split(field, options.pop("split", None), method)
+    _, used, tested = split_rows(field, options.pop("split", None), method)
     rows = np.arange(len(field))
     if isinstance(result, Model) and not _fitted_to(field, result.validation):
         raise FullfieldError(f"The model was not fitted to {field.source}, or with other options.")
@@ -51,7 +50,9 @@ def held_out(
     record = field.select(_of_last_run(field, rows))
     truth = record.select(np.unique([len(record) // 2, len(record) - 1])).loaded()
     with _quiet():
-        table = _readings(model, record, sensors, options)
+        table = readings_during(
+            record, model, sensors, **{k: options[k] for k in READING_OPTIONS if k in options}
+        )
         times = record.layout.clock.numbers(table.index)
         first, last = times[nearest(times, truth.times[[0, -1]])]
         found = model.reconstruct(table, std=True, times=(first, last, last - first))
@@ -81,20 +82,6 @@ def _refit(field: Field, sensors: SensorSource, options: dict[str, Any]) -> Mode
             return fit(field, sensors, **{key: value for key, value in options.items() if key != "store"})
     except FullfieldError as error:
         raise FullfieldError(f"A fit without the last ones failed: {error}") from error
-
-
-def _readings(model: Model, record: Field, sensors: SensorSource, options: dict[str, Any]) -> pd.DataFrame:
-    if (given := options.get("readings")) is None:
-        table = sample(record, sensors)
-        noise = np.random.default_rng([options.get("seed", 0), 1]).normal(size=table.shape)
-        return table + np.nan_to_num(model.sensors.noise) * noise
-    source = given[record.runs[0] % len(given)] if isinstance(given, list | tuple) else given
-    table = table_of(source, record.layout.clock, options.get("time_scale", 1.0))
-    times, slack = record.layout.clock.numbers(table.index), np.nan_to_num(model.step) / 2
-    table = table[(times >= record.times[0] - slack) & (times <= record.times[-1] + slack)]
-    if table.empty:
-        raise FullfieldError("The readings end before the last snapshots.")
-    return table
 
 
 @contextmanager

@@ -11,14 +11,14 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from fullfield.api.data import Names, Source, as_field, open
-from fullfield.api.scoring import Score, _on_shared_times
+from fullfield.api.scoring import Score, on_shared_times
 from fullfield.field import Field, Layout
 from fullfield.field.understand import find_variables, on_layout, words
 from fullfield.io import store
 from fullfield.io.output import check_output, whole
 from fullfield.messages import FullfieldError, listing, note, track
 from fullfield.model import Model, load
-from fullfield.model.readings import Times, _instant, chosen_rows
+from fullfield.model.readings import Times, chosen_rows, instant
 from fullfield.placement import Placement
 from fullfield.report.charts import charts_of
 from fullfield.report.panels import DPI, Figure, Panel, Scale, compared, draw, moment, plain, with_units
@@ -195,7 +195,7 @@ class _Scene:
         field = as_field(data, names[:MOST_ROWS])
         if actual is not None:
             field = replace(field, layout=replace(actual.layout, clock=field.layout.clock))
-            actual, field = _on_shared_times(actual, field)
+            actual, field = on_shared_times(actual, field)
         if sensors is not None and not isinstance(sensors := _loaded(sensors), Model):
             sensors = Sensors.read(sensors)
         return cls(View.of(field.layout, plane), field, actual, sensors)
@@ -203,7 +203,7 @@ class _Scene:
     def row_at(self, time: Any) -> int:
         times, clock = self.field.times, self.field.layout.clock
         try:
-            wanted = _instant(time, clock, times[-1])
+            wanted = instant(time, clock, times[-1])
         except FullfieldError:
             wanted = np.nan
         row = len(times) - 1 - int(abs(times[::-1] - wanted).argmin())
