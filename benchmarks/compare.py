@@ -28,8 +28,7 @@ from threadpoolctl import threadpool_limits
 from fullfield.methods.interpolation import interpolate
 
 KEPT = Path(__file__).parent / "work" / "compare"
-PEERS = "PySensors", "PySHRED", "interpolation"
-METHODS = "auto", "auto-causal", "svdnet", *PEERS
+METHODS = "auto", "auto-causal", "svdnet", "PySensors", "PySHRED", "interpolation"
 EXPERTS = "dynamics", "window", "local", "periodic"
 ABLATION = "auto", *(f"without-{expert}" for expert in EXPERTS)
 IMPORTS = {"svdnet": ["jax", "optax"], "PySensors": ["pysensors"]}
@@ -98,21 +97,19 @@ def print_table(title: str, header: list[str], rows: list[list[str]]) -> None:
 
 
 def print_results(cases: list[str], methods: tuple[str, ...]) -> None:
-    errors, times = [], []
-    for case in cases:
-        found = {m: json.loads(kept(case, m).read_text()) for m in methods if kept(case, m).exists()}
-        if "auto" not in found:
-            continue
-        error, wall = ({m: result[key] for m, result in found.items()} for key in ("error", "wall"))
-        errors.append([case, *(f"{error[m]:.3g}" if m in found else "–" for m in methods)])
-        if methods == METHODS:
-            best = min((error[m] for m in PEERS if m in found), default=None)
-            errors[-1].append(f"{best / error['auto']:.3g}" if best else "–")
-        cells = {m: f"{seconds:.3g} ({seconds / wall['auto']:.2g}×)" for m, seconds in wall.items()}
-        times.append([case, *(cells.get(m, "–") for m in methods)])
-    ratio = ["best peer / auto"] if methods == METHODS else []
-    print_table("Error relative to the fluctuations, %", ["case", *methods, *ratio], errors)
-    print_table("Seconds to fit and reconstruct (as a multiple of auto's)", ["case", *methods], times)
+    def cell(value: float, ratio: float = np.nan) -> str:
+        return "–" if np.isnan(value) else f"{value:.3g}" + ("" if np.isnan(ratio) else f" ({ratio:.3g}×)")
+
+    found = {
+        (c, m): json.loads(kept(c, m).read_text()) for c in cases for m in methods if kept(c, m).exists()
+    }
+    titles = {"error": "Error relative to the fluctuations, %", "wall": "Seconds to fit and reconstruct"}
+    for key, title in titles.items():
+        rows = []
+        for case in cases:
+            auto, *others = (found.get((case, method), {}).get(key, np.nan) for method in methods)
+            rows.append([case, cell(auto), *(cell(value, value / auto) for value in others)])
+        print_table(f"{title} (and as a multiple of auto's)", ["case", *methods], rows)
 
 
 def main() -> None:

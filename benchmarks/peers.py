@@ -13,14 +13,17 @@ NOISE_LEVELS = 1e-4, 1e-3, 1e-2, 0.03, 0.1, 0.3, 1  # as shares of the fluctuati
 
 
 class Matrices:
-    """A problem as the peers take it: unmasked columns, less the mean, each variable of unit variance."""
+    """A problem as the peers take it: unmasked columns, less the mean, of unit variance overall.
+
+    The variables share one scale: with one each, PySensors does worse on the 3D wake.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.columns = slice(None) if problem.valid.all() else problem.valid
         field = as_array(problem.train)[:, self.columns]
         field -= problem.mean[self.columns]
-        self.scale = np.array([np.sqrt(np.mean(v**2)) for v in np.moveaxis(field, -1, 0)])
+        self.scale = np.sqrt(np.mean(field**2))
         field /= self.scale
         self.field = field.reshape(len(field), -1)
         index = np.arange(field[0].size).reshape(field[0].shape)
@@ -31,7 +34,7 @@ class Matrices:
 
     def restore(self, rows: np.ndarray) -> np.ndarray:
         estimate = np.repeat(self.problem.mean[None], len(rows), 0)
-        estimate[:, self.columns] += rows.reshape(len(rows), -1, len(self.scale)) * self.scale
+        estimate[:, self.columns] += rows.reshape(len(rows), -1, len(self.problem.variables)) * self.scale
         return estimate
 
 
