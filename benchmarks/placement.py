@@ -52,12 +52,12 @@ def on_basis(modes, count):
     rules = Rules(np.zeros((size, 1)), np.zeros(1), np.zeros(size))
     sites = shortlist(np.ones(size), rules, SHORTLIST, 0)
     with small_matrices(0):
-        chosen = sites[choose(prior_at(modes, sites, weight), rules.take(sites), count)]
+        chosen = sites[choose([prior_at(modes, sites, weight)], rules.take(sites), count)]
     screen = Screen.of(prior_at(modes, chosen, weight))
     bidders = screen.bids(modes[:, None], np.full((1, size), NOISE**2), np.ones(size, bool))[0]
     sites = np.union1d(chosen, bidders)
     start = np.searchsorted(sites, chosen).tolist()
-    return sites[improve(prior_at(modes, sites, weight), rules.take(sites), start)]
+    return sites[improve([prior_at(modes, sites, weight)], rules.take(sites), start)]
 
 
 def measure(contender, side, rank, count):

@@ -54,7 +54,7 @@ def test_layouts_are_at_or_near_the_exhaustive_optimum(count, channels, bands):
     for seed in range(20):
         prior = problem(seed, channels=channels, bands=bands)
         errors = np.array([dense_error(prior, c) for c in combinations(range(12), count)])
-        ours = dense_error(prior, choose(prior, on_a_line(12), count))
+        ours = dense_error(prior, choose([prior], on_a_line(12), count))
         excess.append(np.sqrt(ours / errors.min()) - 1)
         places.append((errors < ours * (1 - 1e-9)).sum() / comb(12, count))
     assert np.median(excess) < 1e-9
@@ -77,9 +77,9 @@ def test_constrained_layouts_obey_every_rule_and_are_near_the_exhaustive_optimum
         errors = [dense_error(prior, (0, *c)) for c in combinations(range(1, 14), 3) if obeys((0, *c))]
         if not errors:
             with pytest.raises(Infeasible, match="--budget 8"):
-                choose(prior, rules, 3)
+                choose([prior], rules, 3)
             continue
-        chosen = choose(prior, rules, 3)
+        chosen = choose([prior], rules, 3)
         assert chosen[0] == 0 and len(chosen) == 4 and obeys(chosen)
         excess.append(np.sqrt(dense_error(prior, chosen) / min(errors)) - 1)
     assert len(excess) > 20 and np.median(excess) < 1e-9 and np.mean(excess) < 0.03
@@ -87,22 +87,22 @@ def test_constrained_layouts_obey_every_rule_and_are_near_the_exhaustive_optimum
 
 def test_each_sensor_in_rank_order_is_the_best_addition_among_the_rest():
     prior = problem(1, sites=30)
-    chosen = choose(prior, on_a_line(30), 5)
+    chosen = choose([prior], on_a_line(30), 5)
     for rank in range(5):
         assert chosen[rank] == min(chosen[rank:], key=lambda s: dense_error(prior, [*chosen[:rank], s]))
 
 
 def test_the_only_packing_that_fits_is_found_and_one_more_is_refused():
     prior, rules = problem(2, sites=13), on_a_line(13, apart=3)
-    assert sorted(choose(prior, rules, 5)) == [0, 3, 6, 9, 12]
+    assert sorted(choose([prior], rules, 5)) == [0, 3, 6, 9, 12]
     with pytest.raises(Infeasible, match="6 new sensors that meets --apart 3"):
-        choose(prior, rules, 6)
+        choose([prior], rules, 6)
 
 
 def test_overlapping_quotas_share_sensors_when_they_must():
     index = np.arange(12)
     quotas = Quota("a", index < 7, 2, 2), Quota("b", index > 4, 2, 2)
-    assert sorted(choose(problem(3), on_a_line(12, quotas=quotas), 2)) == [5, 6]
+    assert sorted(choose([problem(3)], on_a_line(12, quotas=quotas), 2)) == [5, 6]
 
 
 def test_the_screen_finds_each_sensors_best_replacement_among_the_allowed_points():

@@ -88,6 +88,8 @@ def place(
     sites = np.r_[: offer.installed, shortlist(sizes, rules, room if offer.anywhere else len(sizes), seed)]
     sample, weights = _targets(field, focus, seed)
     wanted = np.union1d(sample, offer.channels(sites)[0].probe.points)
+    shift = Plan.of(field, np.arange(min(max(most if n else 0, 16), layout.size))[:, None]).shift
+    wanted = np.union1d(wanted, layout.beside(wanted, shift)) if shift else wanted
     folder = Path(scratch) if scratch else None
     with cluster(scheduler), surveyed(field, wanted, basis.MOST_MODES, seed, folder) as (blocks, survey):
         levels = noise_levels(noise, layout.variables, survey.scales)
@@ -96,11 +98,12 @@ def place(
             sites = pool.unmasked(sites)
             fixed = n is not None and target_error is None
             counts = range(most, most + 1) if fixed else feasible_counts(rules.take(sites), most)
-            judge = pool.validator(sites).tuned(offer.installed + min(counts[-1], most if fixed else 16))
-            count, expert, curve = settle(judge, counts, target_error)
-            whole = judge.experts(judge.data.whole)[expert]
-            chosen = choose(whole.prior(), judge.rules, count)
-            screen = Screen.of(Smoother(whole.task, Recipe()).snapshot_prior().take(chosen))
+            judge = pool.validator(sites, shift).tuned(
+                offer.installed + min(counts[-1], most if fixed else 16)
+            )
+            count, curve = settle(judge, counts, target_error)
+            chosen = choose(judge.priors(), judge.rules, count)
+            screen = Screen.of(Smoother(judge.task(judge.data.whole), Recipe()).snapshot_prior().take(chosen))
         sizes[sites] = 0
         others = sizes[len(offer.names) :] > 0
         pool, bidders, spread = pool.screened(blocks, screen, others, judge.data.whole.coefficients)
@@ -111,7 +114,7 @@ def place(
         )
         chosen = np.searchsorted(finalists, sites[chosen]).tolist()
         if len(bidders):
-            chosen = improve(judge.experts(judge.data.whole)[expert].prior(), judge.rules, chosen)
+            chosen = improve(judge.priors(), judge.rules, chosen)
         contribution, loss = judge.merit(chosen)
     table = offer.table(finalists[chosen])
     terms = [f"the fewest that reach {target_error:g}%"] if target_error else []

@@ -29,19 +29,19 @@ def feasible_counts(rules: Rules, most: int) -> range:
     return range(least, least + bisect(range(least, most + 1), False, key=lambda count: bool(refusal(count))))
 
 
-def settle(judge: Validator, counts: range, target: float | None) -> tuple[int, int, np.ndarray]:
-    """The number of new sensors, the expert to place them for, and the curve that leads there."""
+def settle(judge: Validator, counts: range, target: float | None) -> tuple[int, np.ndarray]:
+    """The number of new sensors, and the curve that leads there."""
     curve = cache(judge.curve)
 
     def error(count: int) -> float:
-        return float(curve(count)[1][-1])
+        return float(curve(count)[-1])
 
     if target is None:
         # A budget buys many cheap positions or a few dear ones.
         count = counts[-1]
         while (fewer := min(count - 1, round(0.75 * count))) in counts and error(fewer) < error(count):
             count = fewer
-        return count, *curve(count)
+        return count, curve(count)
     count = int(np.clip(8, counts[0], counts[-1]))
     while error(count) > target and count < counts[-1]:
         count = min(2 * count, counts[-1])
@@ -50,8 +50,8 @@ def settle(judge: Validator, counts: range, target: float | None) -> tuple[int, 
             f"No allowed layout of up to {count} new sensors reaches {target:g}%: {count} leave "
             f"{error(count):.3g}%. Raise -n or --target-error, relax the constraints, or give more snapshots."
         )
-    guess = max(int(np.argmax(curve(count)[1] <= target)) - judge.rules.installed, counts[0])
+    guess = max(int(np.argmax(curve(count) <= target)) - judge.rules.installed, counts[0])
     count = next(c for c in range(guess, count + 1) if error(c) <= target)
     while count - 1 in counts and error(count - 1) <= target:
         count -= 1
-    return count, *curve(count)
+    return count, curve(count)

@@ -1,6 +1,6 @@
 """The dynamics and local experts of `auto`, as priors to search on and as judges of a layout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -175,7 +175,9 @@ class Kriging:
     def prior(self) -> Prior:
         """The kernel's leading eigenfunctions (Nyström); the rest of its variance counts as noise."""
         fold, rng = self.task.fold, np.random.default_rng(0)
-        sample, sensors = sample_sites(fold, self.kernel), self._factors(sensor_sites(fold, self.kernel))
+        # Averaged over shifts where it can be, or the search would seek out chance correlations.
+        kernel = replace(self.kernel, shift=fold.data.beside.shift if fold.data.beside else 0)
+        sample, sensors = sample_sites(fold, kernel), self._factors(sensor_sites(fold, kernel))
         marks = self._factors(sample.take(rng.permutation(len(sample.variable))[:LANDMARKS]))
         among = marks.covariance(marks)
         probes = rng.normal(size=(len(among), min(LOCAL_RANK, len(among)))).astype(np.float32)

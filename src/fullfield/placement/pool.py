@@ -37,10 +37,11 @@ class Pool:
             raise FullfieldError(f"{self.field.source} is masked wherever a sensor is allowed.")
         return sites[~blind | (sites < self.offer.installed)]
 
-    def validator(self, sites: np.ndarray) -> Validator:
+    def validator(self, sites: np.ndarray, shift: int = 0) -> Validator:
+        """With a `shift`, the survey also has the values that many grid points to each side."""
         channels, slots = self.offer.channels(sites)
         channels, clean = channels.observed(self.survey.corners(channels.variable, channels.probe.points))
-        plan = Plan(self.sample, None, self.sample)
+        plan = Plan(self.sample, None, self.sample, shift)
         prepared = prepare(
             self.field, self.survey, plan, channels.with_noise(self.levels), clean, seed=self.seed
         )

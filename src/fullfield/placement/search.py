@@ -18,23 +18,49 @@ class Infeasible(FullfieldError):
     """No layout was found that obeys the rules."""
 
 
-def choose(prior: Prior, rules: Rules, count: int) -> list[int]:
+class Draft:
+    """A layout in the making. Its error is the sum over several priors, as `auto` blends its experts."""
+
+    def __init__(self, priors: list[Prior], chosen: list[int]) -> None:
+        self.parts = [Posterior(prior) for prior in priors]
+        self.chosen = self.parts[0].chosen
+        for site in chosen:
+            self.add(site)
+
+    @property
+    def error(self) -> float:
+        return sum(part.error for part in self.parts)
+
+    def add(self, site: int) -> None:
+        for part in self.parts:
+            part.add(site)
+
+    def add_best(self, free: np.ndarray, price: np.ndarray | float = 1) -> None:
+        gains = np.sum([part.gains() for part in self.parts], 0)
+        self.add(int(np.where(free, gains / price, -np.inf).argmax()))
+
+    def remove(self, site: int) -> None:
+        for part in self.parts:
+            part.remove(site)
+
+
+def choose(priors: list[Prior], rules: Rules, count: int) -> list[int]:
     """The installed sites, then `count` more in rank order."""
     if not count:
         return packed(rules, 0)
-    start = _given(prior, list(range(rules.installed)))
+    start = Draft(priors, list(range(rules.installed)))
     found = []
     for thrift in (0, 1) if rules.budget < np.inf else (0,):
         with suppress(Infeasible):
             found.append(_swapped(_greedy(deepcopy(start), rules, count, thrift), rules))
     if not found:
-        return improve(prior, rules, packed(rules, count))
-    return _ranked(prior, min(found, key=lambda posterior: posterior.error).chosen, rules.installed)
+        return improve(priors, rules, packed(rules, count))
+    return _ranked(priors, min(found, key=lambda draft: draft.error).chosen, rules.installed)
 
 
-def improve(prior: Prior, rules: Rules, chosen: list[int]) -> list[int]:
+def improve(priors: list[Prior], rules: Rules, chosen: list[int]) -> list[int]:
     """A layout after every swap that lowers its error, in rank order."""
-    return _ranked(prior, _swapped(_given(prior, chosen), rules).chosen, rules.installed)
+    return _ranked(priors, _swapped(Draft(priors, chosen), rules).chosen, rules.installed)
 
 
 def packed(rules: Rules, count: int) -> list[int]:
@@ -47,13 +73,6 @@ def packed(rules: Rules, count: int) -> list[int]:
     return chosen
 
 
-def _given(prior: Prior, chosen: list[int]) -> Posterior:
-    posterior = Posterior(prior)
-    for site in chosen:
-        posterior.add(site)
-    return posterior
-
-
 def _open(rules: Rules, chosen: list[int], later: int) -> np.ndarray:
     free, binding = rules.open(chosen, later)
     if not free.any():
@@ -63,33 +82,30 @@ def _open(rules: Rules, chosen: list[int], later: int) -> np.ndarray:
     return free
 
 
-def _greedy(posterior: Posterior, rules: Rules, count: int, thrift: int) -> Posterior:
+def _greedy(draft: Draft, rules: Rules, count: int, thrift: int) -> Draft:
     """By gain or, with `thrift`, by gain for the cost."""
     price = (rules.cost + 1e-6 * rules.cost.max() + 1e-100) ** thrift
     for later in reversed(range(count)):
-        free = _open(rules, posterior.chosen, later)
-        posterior.add(int(np.where(free, posterior.gains() / price, -np.inf).argmax()))
-    return posterior
+        draft.add_best(_open(rules, draft.chosen, later), price)
+    return draft
 
 
-def _swapped(posterior: Posterior, rules: Rules) -> Posterior:
-    affordable = len(posterior.chosen) * len(posterior.noise) <= SWAPPED_CHANNELS
+def _swapped(draft: Draft, rules: Rules) -> Draft:
+    affordable = len(draft.chosen) * len(draft.parts[0].noise) <= SWAPPED_CHANNELS
     for _ in range(MOST_SWEEPS * affordable):
-        before = posterior.error
-        for site in posterior.chosen[rules.installed :]:
-            posterior.remove(site)
-            free = rules.open(posterior.chosen, 0)[0]
+        before = draft.error
+        for site in draft.chosen[rules.installed :]:
+            draft.remove(site)
+            free = rules.open(draft.chosen, 0)[0]
             free[site] = True
-            posterior.add(int(np.where(free, posterior.gains(), -np.inf).argmax()))
-        if posterior.error >= (1 - WORTH_A_SWEEP) * before:
+            draft.add_best(free)
+        if draft.error >= (1 - WORTH_A_SWEEP) * before:
             break
-    return posterior
+    return draft
 
 
-def _ranked(prior: Prior, chosen: list[int], installed: int) -> list[int]:
-    posterior = _given(prior.take(chosen), list(range(installed)))
+def _ranked(priors: list[Prior], chosen: list[int], installed: int) -> list[int]:
+    draft = Draft([prior.take(chosen) for prior in priors], list(range(installed)))
     for _ in chosen[installed:]:
-        gains = posterior.gains()
-        gains[posterior.chosen] = -np.inf
-        posterior.add(int(gains.argmax()))
-    return [chosen[index] for index in posterior.chosen]
+        draft.add_best(~np.isin(range(len(chosen)), draft.chosen))
+    return [chosen[index] for index in draft.chosen]

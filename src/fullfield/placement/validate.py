@@ -1,4 +1,4 @@
-"""Choosing a layout inside each fold, to learn its error and which expert to place for."""
+"""Choosing a layout inside each fold, to learn the error to expect of it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +13,7 @@ from fullfield.methods.auto.window import Shape, choose_shapes
 from fullfield.methods.protocol import Record
 from fullfield.metrics import ratio
 from fullfield.placement.experts import Kriging, Smoother, Task, windowed
+from fullfield.placement.prior import Prior
 from fullfield.placement.rules import Rules
 from fullfield.placement.search import choose
 
@@ -45,14 +46,16 @@ class Validator:
         pilot = self._reading(sites, self.data.sample[:, :, ::3].copy())
         pilot = replace(pilot, sample_positions=pilot.sample_positions[::3])
         trial = replace(self, recipe=choose_recipe(self.data), kernel=first_kernel(pilot))
-        errors = _relative(trial._sums(0, sites))[-1]
+        curves = _relative(trial._sums(0, sites))
+        errors, lag = curves[-1], (curves[:, -1] + 1e-9) / (curves[:, 0] + 1e-9)
+        smoother_leads, kriging_leads = lag.max() > HOPELESS, lag.min() < 1 / HOPELESS
         if len(pilot.times) * len(pilot.noise) <= MOST_WINDOW_VALUES:
             trial = replace(trial, shape=choose_shapes(pilot, (errors.min() / 100) ** 2).get(False))
         if trial.shape and HOPELESS * _relative(trial._sums(0, sites))[-1, -1] > errors.min():
             trial = replace(trial, shape=None)
-        if errors[-1] > HOPELESS * errors[0]:
+        if smoother_leads and not kriging_leads:
             return replace(trial, kernel=None)
-        recipe = None if errors[0] > HOPELESS * errors[-1] else trial.recipe
+        recipe = None if kriging_leads and not smoother_leads else trial.recipe
         return replace(trial, recipe=recipe, kernel=tuned_kernel(pilot, first_kernel(pilot)))
 
     def _reading(self, sites: list[int], sample: np.ndarray) -> Training:
@@ -62,7 +65,9 @@ class Validator:
             name: getattr(data, name)[..., channels] for name in ("clean", "readings", "noise", "variable")
         }
         record = Record(data.record.times, data.record.values[:, channels])
-        return replace(data, sample=sample, record=record, positions=data.positions[channels], **own)
+        return replace(
+            data, sample=sample, record=record, beside=None, positions=data.positions[channels], **own
+        )
 
     def task(self, fold: Fold) -> Task:
         return Task(fold, self.slots, self.weights)
@@ -72,21 +77,20 @@ class Validator:
         smoother: list[Expert] = [Smoother(task, self.recipe)] if self.recipe else []
         return smoother + ([Kriging(task, self.kernel)] if self.kernel else [])
 
+    def priors(self) -> list[Prior]:
+        return [expert.prior() for expert in self.experts(self.data.whole)]
+
     @cached_property
     def _by_fold(self) -> list[list[Expert]]:
         return [self.experts(fold) for fold in self.data.folds]
 
-    def curve(self, count: int) -> tuple[int, np.ndarray]:
-        """The expert whose `count` new sensors do best, and the error from the first 0, 1, ... sensors."""
-        curves = []
-        for experts in zip(*self._by_fold, strict=True):
-            sums = 0
-            for index, expert in enumerate(track(experts, "Cross-validating", len(experts))):
-                sites = choose(expert.prior(), self.rules, count) if count else [*range(self.rules.installed)]
-                sums = sums + self._sums(index, sites)
-            curves.append(_relative(sums).min(1))
-        best = int(np.argmin([curve[-1] for curve in curves]))
-        return best, curves[best]
+    def curve(self, count: int) -> np.ndarray:
+        """The error from the first 0, 1, ... sensors of a layout with `count` new ones."""
+        sums = []
+        for index, experts in enumerate(track(self._by_fold, "Cross-validating", len(self._by_fold))):
+            priors = [expert.prior() for expert in experts if count]
+            sums.append(self._sums(index, choose(priors, self.rules, count)))
+        return _relative(np.sum(sums, 0)).min(1)
 
     def merit(self, sites: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """Each sensor's contribution to those before it, and the cost of its loss, on held-out rows."""
