@@ -110,6 +110,13 @@ def test_dated_readings_serve_a_model_with_plain_times(model, readings, later):
     np.testing.assert_allclose(field.u, later.u[5::5], atol=1e-3)
 
 
+def test_monthly_forecasts_go_on_by_the_calendar(train, lattice):
+    months = pd.date_range("2001-01-01", periods=94, freq="MS")
+    data = train.assign_coords(time=months[:90])
+    field = ff.fit(data, lattice).reconstruct(ff.sample(data, lattice), ahead=4)
+    assert list(field.time.values) == list(months.values)
+
+
 def cloud(times, order=slice(None)):
     x, y = (a.ravel()[order] for a in np.meshgrid(X, Y))
     u, _ = wave(times[:, None], x, y)

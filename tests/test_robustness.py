@@ -59,6 +59,30 @@ def test_a_stuck_channel_is_found_in_turbulence_but_coarse_steps_are_not_stuck(e
     assert not named(model.reconstruct(readings.round(0)))
 
 
+def test_a_sensor_wired_backwards_is_found_in_turbulence():
+    data = turbulence(500, shape=(16, 8))
+    sensors = ff.Sensors.every(data, "x=2,y=4")
+    readings = ff.sample(data.isel(time=slice(300, None)), sensors)
+    readings["s5.u"] *= -1
+    field = ff.fit(data.isel(time=slice(300)), sensors).reconstruct(readings)
+    assert (field.set_aside == "s5.u").mean() > 0.8
+
+
+def test_a_loggers_code_for_no_value_is_set_aside_and_a_frozen_logger_reported(eddies):
+    model, truth, readings = eddies
+    coded, frozen = readings.copy(), readings.copy()
+    coded.iloc[50], frozen.iloc[200:] = -9999, readings.iloc[200]
+    assert error(model.reconstruct(coded), truth) < 1.02 * error(model.reconstruct(readings), truth)
+    assert model.reconstruct(frozen).unfamiliar[210:].all()
+
+
+def test_a_new_free_stream_is_unfamiliar_and_is_followed(eddies):
+    model, truth, readings = eddies
+    field = model.reconstruct(readings + 5)
+    assert field.unfamiliar[3:].all() and (field.set_aside != "").mean() < 0.1
+    assert abs(float(field.u.mean() - truth.u.mean()) - 5) < 1
+
+
 def test_healthy_records_raise_no_alarm(eddies, model, readings):
     for field in (eddies[0].reconstruct(eddies[2]), model.reconstruct(readings)):
         assert not named(field) and not field.unfamiliar.any()

@@ -104,7 +104,7 @@ def complete(precision: np.ndarray, values: np.ndarray) -> np.ndarray:
     Any linear estimate made from a completed row equals the one conditioned on its present values.
     """
     missing = np.isnan(values)
-    if not missing.any():
+    if not np.count_nonzero(missing):
         return values
     filled = np.where(missing, 0, values)
     pull = filled @ precision

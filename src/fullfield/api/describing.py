@@ -101,7 +101,7 @@ def _database(source: Source, options: dict[str, Any]) -> dict[str, Any]:
         "inspected": len(some),
         "runs": len(np.unique(field.runs)),
         "time": _span(layout.clock.coordinate(field.times).to_index(), field.step)
-        | _units(layout.clock.attrs),
+        | _units({"units": layout.clock.units.split()[0]} if layout.clock.dated else layout.clock.attrs),
         "geometry": _geometry(layout),
         "axes": {axis: _axis(layout, axis) for axis in layout.axes},
         "variables": variables,

@@ -28,6 +28,7 @@ from fullfield.methods.auto.fitting import Plan, prepare
 from fullfield.methods.protocol import Record
 from fullfield.model import Model, load
 from fullfield.model.readings import Readings, Times, record_of, regular, table_of
+from fullfield.model.validation import NO_SKILL
 from fullfield.sensors import Channels, Sensors, noise_levels
 from fullfield.sensors.channels import Noise
 from fullfield.threads import small_matrices
@@ -96,6 +97,8 @@ def fit(
                 compare(run, estimate, model).sums.sum(0) for run, estimate in zip(runs, found, strict=True)
             ]
             validation = replace(validation, test=np.sum(sums, 0))
+        if readings is not None and validation.error > NO_SKILL:
+            note("The readings say nothing about the snapshots. Are both on the same clock?")
         model = replace(model, validation=validation)
         if draft:
             stores.write(model, draft)

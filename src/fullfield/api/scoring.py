@@ -79,6 +79,10 @@ def score(
     """The errors of `field` at the times that it shares with `truth`, weighted by cell size."""
     model = load(model) if isinstance(model, str | PathLike) else model
     actual, found = open(truth), open(field)
+    actual.encoding, found.encoding = (
+        {"source": "the truth"} | actual.encoding,
+        {"source": "the field"} | found.encoding,
+    )
     names = [str(n) for n in (model.layout.variables if model else actual) if n in actual and n in found]
     if not names:
         raise FullfieldError(
@@ -88,7 +92,12 @@ def score(
     actual = open(actual, vars=names)
     actual = on_layout(actual, model.layout, "the model") if model else actual
     with cluster(scheduler):
-        return compare(as_field(actual, during=during), found, model)
+        result = compare(as_field(actual, during=during), found, model)
+    if model and np.isin(result.truth.times, model.validation.times).any():
+        note(
+            "Some of these times were training times. If this is the training run, the errors are in-sample; see --during."
+        )
+    return result
 
 
 def compare(reference: Field, found: xr.Dataset, model: Model | None) -> Score:

@@ -92,4 +92,16 @@ def repair(
     errors = {
         name: v.attrs["fill_error_percent"] for name, v in field.items() if "fill_error_percent" in v.attrs
     }
-    o.show({"filled": field.attrs["filled_share"], "error_percent": errors}, json)
+    share, expected = (
+        field.attrs["filled_share"],
+        ", ".join(f"{name} {error:.3g}%" for name, error in errors.items()),
+    )
+    if json:
+        o.show({"filled": share, "error_percent": errors}, json)
+    else:
+        done = (
+            f"Filled {share:.2%} of the values; expected error of the fluctuations: {expected}."
+            if share
+            else "No gaps."
+        )
+        print(done, "Points that never have a value stay masked.")

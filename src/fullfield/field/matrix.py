@@ -18,7 +18,7 @@ from fullfield.field.understand import (
     time_dimension,
     words,
 )
-from fullfield.messages import FullfieldError, listing
+from fullfield.messages import FullfieldError, listing, note
 
 MISSING_FROM = 1e30  # solvers and loggers write such magnitudes for "no value"
 BLOCK_BYTES = 2**26
@@ -56,6 +56,9 @@ class Field:
         starts = np.cumsum([0, *(run.max() + 1 for run in runs[:-1])])
         labels = np.concatenate([run + start for run, start in zip(runs, starts, strict=True)])
         field = cls(layout, parts, np.concatenate(times), labels, source)
+        steps = np.array([usual_step(t) for t in times])
+        if (abs(steps / field.step - 1) > STEP_TOLERANCE).any():
+            note(f"The runs differ in time step; only snapshots {field.step:g} apart count as consecutive.")
         for axis in words(periodic):
             field = field._wrapped(axis)
         return field

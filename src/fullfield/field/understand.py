@@ -43,7 +43,10 @@ def time_dimension(data: xr.Dataset) -> str | None:
         dates = is_dated(data[dim]) and not isinstance(data[dim].values.flat[0], str)
         stated = attrs.get("axis") == "T" or attrs.get("standard_name") == "time"
         return (
-            dim.lower() in ("time", "t", "times") or dates or stated or " since " in str(attrs.get("units"))
+            dim.lower() in ("time", "t", "times", "snapshot", "frame", "step")
+            or dates
+            or stated
+            or " since " in str(attrs.get("units"))
         )
 
     return next((str(dim) for dim in data.dims if data.sizes[dim] and is_time(str(dim))), None)

@@ -55,6 +55,8 @@ def describe(ds: xr.Dataset) -> xr.Dataset:
         variable.encoding = {
             k: v for k, v in variable.encoding.items() if dated and k in ("units", "calendar")
         }
+        if dated and "units" in variable.encoding:
+            variable.encoding["dtype"] = np.dtype(float)  # new times need not be whole numbers of the unit
         variable.attrs = storable(variable.attrs)
         attrs = variable.attrs
         for link in ("bounds", "grid_mapping"):

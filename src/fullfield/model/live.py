@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fullfield.field import Clock
 from fullfield.field.matrix import MISSING_FROM
@@ -69,7 +70,8 @@ class Live:
             self._columns = (
                 match_columns(keys, names, aliases, "the row") if keys else np.full(len(names), -1)
             )
-        return np.array([*(row[key] for key in keys), np.nan], float)[self._columns]
+        values = [*(row[key] for key in keys), np.nan]
+        return pd.to_numeric(np.array(values, object), errors="coerce").astype(float)[self._columns]
 
     def _advance(self, time: Any) -> None:
         step = self.step if self.step > 0 else 1.0

@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fullfield.basis import Basis
@@ -76,14 +77,15 @@ class Model:
         clock, sites = self.layout.clock, Sites.of(self.layout, self.basis, at)
         table = table_of(readings, clock, time_scale)
         stamps = np.unique(clock.numbers(table.index))
-        stamps = np.r_[stamps, stamps[-1] + self._steps_ahead(ahead)]
+        stamps = np.r_[stamps, self._times_ahead(table.index[-1], stamps[-1], ahead)]
         rows = chosen_rows(stamps, times, clock)
         if is_long(table):
             estimate = self._follow(sightings_of(table, self.layout, self.basis), stamps, causal)
         else:
             record = record_of(table, self.sensors, clock)
-            report_rate(record.times, self.step, table.attrs["source"])
-            even = record.times if causal else regular(record.times, self.step)
+            even = regular(record.times, self.step)
+            report_rate(even, self.step, table.attrs["source"])
+            even = record.times if causal else even
             values = np.pad(record.values, ((0, ahead), (0, 0)), constant_values=np.nan)
             with small_matrices(len(self.sensors)):
                 record = Record(np.r_[even, even[-1] + self._steps_ahead(ahead)], values, ahead)
@@ -112,9 +114,21 @@ class Model:
     def _steps_ahead(self, ahead: int) -> np.ndarray:
         if not 0 <= ahead <= MOST_AHEAD:
             raise FullfieldError(f"--ahead must be from 0 to {MOST_AHEAD:,}, not {ahead}.")
-        if ahead and not (isinstance(self.method, Auto) and self.step > 0):
-            raise FullfieldError("--ahead needs a model of the default method, fitted to a record in time.")
+        if ahead and not isinstance(self.method, Auto):
+            raise FullfieldError("svdnet does not forecast; --ahead needs a model of the default method.")
+        if ahead and not self.step > 0:
+            raise FullfieldError("This model was fitted to independent cases, so it has no step for --ahead.")
         return self.step * np.arange(1, ahead + 1)
+
+    def _times_ahead(self, label: Any, last: float, ahead: int) -> np.ndarray:
+        """Monthly and yearly records go on by the calendar."""
+        clock, steps = self.layout.clock, self._steps_ahead(ahead)
+        if ahead and isinstance(label, pd.Timestamp):
+            months = self.step / (clock.numbers([label + pd.Timedelta(days=30.44)])[0] - last)
+            if abs(months - max(round(months), 1)) < 0.03:
+                month = pd.offsets.MonthEnd() if label.is_month_end else pd.DateOffset(months=1)
+                return clock.numbers([label + k * round(months) * month for k in range(1, ahead + 1)])
+        return last + steps
 
     def _follow(self, sightings: list[Sighting], times: np.ndarray, causal: bool) -> Estimate:
         if not isinstance(self.method, Auto):
@@ -174,7 +188,7 @@ class Model:
 
     def __repr__(self) -> str:
         layout = self.layout
-        shape = " × ".join(f"{n} {dim}" for dim, n in zip(layout.dims, layout.shape, strict=True))
+        shape = " × ".join(map(str, layout.shape)) + " points"
         channels = f"{len(self.sensors)} channels ({listing(self.channels, 4)})"
         title = f"{self.method.name} model of {listing(layout.variables)} on {shape}"
         return f"{title}, from {channels}\n{self.validation}"

@@ -1,5 +1,6 @@
 """A table of readings as the arrays that a method takes."""
 
+import re
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -47,19 +48,32 @@ def regular(times: np.ndarray, step: float) -> np.ndarray:
     if len(times) < 10:
         return times
     own = usual_step(times)
-    count = np.r_[0, np.cumsum(np.round(np.diff(times) / own).clip(1))]
-    rate, start = np.polyfit(count, times - times[0], 1)
-    even = times[0] + start + count * (step if abs(rate / step - 1) * count[-1] < 0.1 else rate)
     digits = next((d for d in range(10) if abs(np.round(times, d) - times).max() < 1e-6 * own), None)
     rounding = max(0 if digits is None else 0.6 * 10.0**-digits, 2e-7 * abs(times).max())
-    return even if abs(even - times).max() <= min(rounding, 0.45 * own) else times
+    for count in (
+        np.arange(len(times)),
+        np.r_[0, np.cumsum(np.round(np.diff(times) / own).clip(1))],
+    ):  # no gaps, or some
+        rate, start = np.polyfit(count, times - times[0], 1)
+        even = times[0] + start + count * (step if abs(rate / step - 1) * count[-1] < 0.1 else rate)
+        if abs(even - times).max() <= min(rounding, 0.45 * rate) and (
+            count[-1] >= len(times) or _ragged(times, own)
+        ):
+            return even
+    return times
+
+
+def _ragged(times: np.ndarray, step: float) -> bool:
+    """Whether uneven steps recur, as with rounding; a skipped row or two is no such thing."""
+    uneven = abs(np.diff(times) / step - 1) > 0.6
+    return not uneven.any() or uneven.sum() > 5
 
 
 def report_rate(times: np.ndarray, step: float, source: str) -> None:
     own = usual_step(times)
     if abs(own / step - 1) > 0.02:
         note(
-            f"{source} has a row every {own:.6g} and the training data every {step:.6g}; rows are placed by "
+            f"In {source} there is a row every {own:.6g}, in training every {step:.6g}; rows are placed by "
             "their time. If the units differ, set --time-scale."
         )
 
@@ -100,7 +114,7 @@ def chosen_rows(times: np.ndarray, wanted: Times | None, clock: Clock) -> np.nda
         else wanted
     )
     try:
-        start, stop, step = (*parts, None)[:3] if 2 <= len(parts) <= 3 else ()
+        start, stop, step = (*parts, None)[:3] if 2 <= len(parts) <= 3 and not isinstance(parts, list) else ()
         start, stop = instant(start, clock, times.min()), instant(stop, clock, times.max())
         step = _duration(step, clock)
     except (ValueError, TypeError):
@@ -110,7 +124,8 @@ def chosen_rows(times: np.ndarray, wanted: Times | None, clock: Clock) -> np.nda
     slack = 1e-3 * np.nan_to_num(usual_step(times))
     rows = np.flatnonzero((times >= start - slack) & (times <= stop + slack))
     if not len(rows):
-        raise FullfieldError(f"No time lies in {wanted}; they run from {times.min():g} to {times.max():g}.")
+        first, last = clock.coordinate(np.array([times.min(), times.max()])).to_index()
+        raise FullfieldError(f"No time lies in {wanted}; they run from {first} to {last}.")
     if step:
         marks = start + step * np.unique(np.round((times[rows] - start) / step))
         rows = rows[np.unique(nearest(times[rows], marks[marks <= times[rows[-1]] + slack]))]
@@ -118,16 +133,18 @@ def chosen_rows(times: np.ndarray, wanted: Times | None, clock: Clock) -> np.nda
 
 
 def instant(value: Any, clock: Clock, default: float) -> float:
+    """A time that the user gave. On dated data, a bare year or 20240131 is a date too."""
     if value is None or value == "":
         return default
+    compact = (
+        re.fullmatch(r"(\d{4})(?:(\d\d)(\d\d))?", value) if clock.dated and isinstance(value, str) else None
+    )
+    if compact:
+        value = "-".join(compact.groups("01"))
     try:
         return float(value)
     except (ValueError, TypeError):
-        return float(table_time(value, clock))
-
-
-def table_time(date: Any, clock: Clock) -> float:
-    return float(clock.numbers(table_of(pd.DataFrame({"time": [date], "value": [0]}), clock).index)[0])
+        return float(clock.numbers(table_of(pd.DataFrame({"time": [value], "value": [0]}), clock).index)[0])
 
 
 def _duration(value: Any, clock: Clock) -> float:

@@ -38,6 +38,8 @@ class Sites:
     def of(cls, layout: Layout, basis: Basis, at: At | None) -> "Sites":
         if at is None:
             return cls(layout)
+        if isinstance(at, dict):
+            at = pd.DataFrame(at)
         if not isinstance(at, str | PathLike | pd.DataFrame | Sensors):
             at = pd.DataFrame(np.atleast_2d(np.asarray(at, float))).rename(
                 columns=dict(enumerate(layout.axes))

@@ -46,7 +46,7 @@ class Channels:
                         else "has no position"
                     )
                     raise FullfieldError(
-                        f"{sensors.source}: {sensor} {cause}. Correct it, or give its record with --readings."
+                        f"{sensors.source}: {sensor} {cause}. Correct it, or give `fit` its record with --readings."
                     )
         if not 0 < len(rows) <= MOST_CHANNELS:
             raise FullfieldError(
@@ -109,10 +109,12 @@ class Channels:
         )
 
     def _refuse_blind(self, cause: str) -> None:
-        if (blind := self.probe.blind & self.placed).any():
-            raise FullfieldError(
-                f"{cause}: {listing(dict.fromkeys(np.array(self.sensors)[blind]))}. {UNPLACED}"
-            )
+        blind, sensors = self.probe.blind & self.placed, np.array(self.sensors)
+        if np.isin(sensors[blind], sensors[~blind]).any():
+            names = listing(np.array(self.names)[blind])
+            raise FullfieldError(f"{cause}: {names}. Say in a `variable` column what each sensor measures.")
+        if blind.any():
+            raise FullfieldError(f"{cause}: {listing(dict.fromkeys(sensors[blind]))}. {UNPLACED}")
 
 
 def noise_levels(noise: Noise | None, variables: Sequence[str], fluctuation: np.ndarray) -> np.ndarray:

@@ -89,5 +89,6 @@ def _in_cloud(layout: Layout, positions: np.ndarray) -> tuple[np.ndarray, np.nda
     shares = np.linalg.pinv(plane * closeness[..., None], 1e-6)[:, 0] * closeness
     shares /= shares.sum(1, keepdims=True)
     unsteady = (distance[:, 0] < SNAP * reach[:, 0]) | (abs(shares).sum(1) > 3)
-    shares[unsteady] = np.eye(shares.shape[1])[0]
+    closest = distance[unsteady] <= distance[unsteady, :1] + SNAP * reach[unsteady]  # points may repeat
+    shares[unsteady] = closest / closest.sum(1, keepdims=True)
     return points, shares * (distance[:, :1] <= reach)

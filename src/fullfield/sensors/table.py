@@ -26,6 +26,10 @@ class Sensors:
     @classmethod
     def read(cls, source: "str | PathLike[str] | pd.DataFrame | Sensors") -> "Sensors":
         """From a table file, an OpenFOAM probes folder or a DataFrame."""
+        if not isinstance(source, str | PathLike | pd.DataFrame | Sensors):
+            raise FullfieldError(
+                "Give sensors as a file, a DataFrame, or the result of ff.place or ff.Sensors.every."
+            )
         return source if isinstance(source, Sensors) else cls(read_sensors(source))
 
     @classmethod
@@ -35,17 +39,21 @@ class Sensors:
         layout = field.layout
         steps = zip(layout.shape, _strides(strides, layout), strict=True)
         points = np.ravel_multi_index(np.ix_(*(range(0, n, k) for n, k in steps)), layout.shape).ravel()
-        masked = layout.weights[points] == 0
+        masked, valid = layout.weights[points] == 0, np.ones((1, 1), bool)
         for _, columns in field.select(slice(1)).snapshots():
             masked |= np.isnan([values[0, points] for values in columns]).any(0)
         if masked.any():  # a drop-out in the first snapshot is no mask
             seen = [[np.isfinite(v[:, points]).any(0) for v in columns] for _, columns in field.snapshots()]
-            points = points[np.any(seen, 0).all(0) & (layout.weights[points] > 0)]
+            valid = np.any(seen, 0) & (layout.weights[points] > 0)
+            points, valid = points[valid.any(0)], valid[:, valid.any(0)]
         if not len(points):
             raise FullfieldError(
                 f"Every point of that lattice is masked in {field.source}; use a smaller stride."
             )
-        return cls.at(layout, points)
+        sensors = cls.at(layout, points)
+        if not valid.all():  # the variables have different masks
+            sensors.table["variable"] = [",".join(np.array(layout.variables)[own]) for own in valid.T]
+        return sensors
 
     @classmethod
     def at(cls, layout: Layout, points: np.ndarray) -> "Sensors":

@@ -1,6 +1,5 @@
 """Learning, from the readings themselves, how far they depart from the training conditions."""
 
-from collections import deque
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,14 +20,14 @@ class Levels:
     """
 
     def __init__(self, extra: np.ndarray, usual: float) -> None:
-        self.extra = extra
+        self.extra, self.active, self.unrest = extra, extra.any(), 1.0
         self.usual = usual  # the mean squared score in cross-validation
         self.sums = np.zeros((4, len(extra)))
         self.last = np.zeros(0)
         self.echoes = np.zeros(2)  # of the innovations: summed cosines with the row before, and their count
 
     def accept(self, verdict: Verdict) -> None:
-        if not self.extra.any():
+        if not self.active:
             return
         innovation = np.zeros(len(verdict.used))
         innovation[verdict.used] = verdict.step.innovation
@@ -39,17 +38,21 @@ class Levels:
 
     def revise(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> bool:
         """Take in a row. Returns whether the levels changed."""
+        # Calm records, the usual kind, skip the sums.
+        score = verdict.score if verdict.count == len(verdict.used) else verdict.score[verdict.used]
+        self.unrest += (score @ score / self.usual - verdict.count * self.unrest) / (verdict.count + 60)
+        if self.unrest < 1.3 and not self.active:
+            self.sums.fill(0)
+            return False
         count, total, slope, curvature = self._add(verdict, group, dynamic)
         ratio, active = (total + 1e-30) / (count + 1e-30), self.extra > 0
-        if ratio.max() < 1.6 and not active.any():
-            return False
         # A likelihood-ratio test, against a tolerance that is wide until a level is known to be needed.
         tolerance = np.where(active, 1.15, 1.6)
         beyond = np.maximum(ratio / tolerance, 1) * np.minimum(ratio * tolerance, 1)
         wrong = count * (beyond - 1 - np.log(beyond)) > EVIDENCE
         raised, lowered = wrong & (ratio > 1) & (slope > 0), wrong & (ratio < 1) & active
         # Misfit is the dynamics' fault if many channels show it along the leading modes; else the sensors'.
-        raised[-1] &= self.extra[-1] < 1 and ratio[-1] > 3 * ratio[:-1].max() and verdict.used.sum() >= 8
+        raised[-1] &= self.extra[-1] < 1 and ratio[-1] > 3 * ratio[:-1].max() and verdict.count >= 8
         raised[:-1] &= not raised[-1]
         extra = np.where(raised, self.extra + slope / (curvature + 1e-300), self.extra * ratio**lowered)
         if not active[:-1].any():  # until they show otherwise, the other channels are as noisy
@@ -72,13 +75,14 @@ class Levels:
             return False
         extra[-1] = min(extra[-1], 1)
         self.extra, self.sums[:] = np.where(extra > 1e-14, extra, 0), 0
+        self.active, self.unrest = self.extra.any(), 1.0
         return True
 
     def _add(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> np.ndarray:
         """For each level: the count of scores, their summed square, and the likelihood's slope and curvature."""
         used, stage, last = verdict.used, verdict.step.stage, len(self.extra) - 1
         weight, group = verdict.precision[used], group[used]
-        square = np.square(verdict.error[used]) * weight
+        square = np.square(verdict.score[used])
         if dynamic and stage.dynamics and len(weight):
             pulled, information = stage.leading
             weight, group = (
@@ -120,31 +124,39 @@ class Novelty:
 
     def __init__(self, habits: Habits) -> None:
         self.habits = habits
-        self.recent: deque[tuple[float, ...]] = deque(maxlen=LONGEST_AVERAGE)
+        usual_dynamic, usual_local = habits.surprise.tolist()
+        # Rows before the first count as usual.
+        self.recent: list[tuple[float, ...]] = [
+            (usual_dynamic, usual_local, 2 * usual_dynamic, 0.0)
+        ] * LONGEST_AVERAGE
         self.last: np.ndarray | None = None
 
     def observe(self, values: np.ndarray, verdict: Verdict, local_error: np.ndarray | None) -> Conditions:
-        habits, used = self.habits, verdict.used
-        if not (count := int(np.count_nonzero(used))):
+        habits, used, count, error = self.habits, verdict.used, verdict.count, verdict.error
+        if not count:
             return FAMILIAR
-        error, values = verdict.error * used, values[used]
-        change = error * 2**0.5 if self.last is None else error - self.last * used
-        others = error if local_error is None else local_error
-        self.last = error
-        self.recent.append(tuple(float(v @ v) / count for v in (error, others, change, values)))
-        # Averaged over enough rows to hold a hundred readings; rows before the first count as usual.
-        length = min(max(100 // count, 3), LONGEST_AVERAGE)
-        usual_dynamic, usual_local = habits.surprise.tolist()
-        rows = [*[(usual_dynamic, usual_local, 2 * usual_dynamic, 0.0)] * length, *self.recent][-length:]
-        dynamic, local, jitter, amplitude = (sum(column) / length for column in zip(*rows, strict=True))
+        change = error * 2**0.5 if self.last is None else error - self.last
+        if count < len(used):
+            error, change, values = error * used, change * used, values[used]
+        others, self.last = error if local_error is None else local_error, error
+        squares = error.dot(error), others.dot(others), change.dot(change), values.dot(values)
+        self.recent = [*self.recent[1:], tuple([float(square) / count for square in squares])]
+        length = min(max(100 // count, 3), LONGEST_AVERAGE)  # enough rows to hold a hundred readings
+        dynamic, local, jitter, amplitude = [
+            sum(column) / length for column in zip(*self.recent[-length:], strict=True)
+        ]
+        (usual_dynamic, usual_local), (dynamic_error, local_field_error) = (
+            habits.surprise.tolist(),
+            habits.error.tolist(),
+        )
         white = min(dynamic, local, jitter / 2)
         growth = max(local / (1.3 * usual_local), 1)
-        misfit = max(dynamic - max(2 * white, 2 * usual_dynamic), 0)
-        excess = misfit * min(max(habits.error[0] / usual_dynamic, 0.5), 3)
-        behind = max(excess - habits.error[0] * (growth - 1), 0)
+        misfit = max(dynamic - max(min(2 * white, 1.2 * local), 2 * usual_dynamic), 0)
+        excess = misfit * min(max(dynamic_error / usual_dynamic, 0.5), 3)
+        behind = max(excess - dynamic_error * (growth - 1), 0)
         # Between experts that already share the work, a mild difference is enough to move the weights.
         relative = (dynamic / usual_dynamic) / max(local / usual_local, 1)
-        slipped = habits.error[0] * min(max(relative - 1, 0), 1)
-        shift = max(behind / (behind + habits.error[1] * growth), slipped / (slipped + habits.disagreement))
+        slipped = dynamic_error * min(max(relative - 1, 0), 1)
+        shift = max(behind / (behind + local_field_error * growth), slipped / (slipped + habits.disagreement))
         unfamiliar = misfit > max(2 * usual_dynamic, 1e-3) or amplitude > 1.5 * habits.amplitude + 2 * white
         return Conditions(unfamiliar, 0 if local_error is None else shift, growth, excess)

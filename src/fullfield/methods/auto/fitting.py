@@ -37,7 +37,9 @@ class Plan:
         if len(field) < 3:
             raise FullfieldError(
                 f"{field.source} has {len(field)} snapshot(s), and the default method needs at least 3. "
-                "Give more times or operating conditions, or use --method svdnet for one steady field."
+                "Give more times or operating conditions."
+                + " svdnet takes one steady field on a grid."
+                * field.layout.is_grid
             )
         layout = field.layout
         sample, axis = fair_sample(field, seed), _axis(field, periodic) if periodic else None

@@ -14,7 +14,7 @@ from fullfield.methods.auto.dynamics import Dynamics
 T = TypeVar("T")
 REACH = 4  # steps to look back for a row that lies a whole number of steps earlier
 LONGEST_GAP = 10_000  # steps after which nothing is remembered
-SETTLED = 5e-3  # a covariance that changes by less than this has converged
+SETTLED = 1e-2  # a covariance that changes by less than this has converged
 MEMORY_BYTES = 2**28
 
 
@@ -99,6 +99,8 @@ class Filter:
         """The row to continue, the whole steps since, and the size of the fraction left over."""
         if not self.recent or time - self.recent[-1].time > LONGEST_GAP * self.step:
             return None, 0, 0.0
+        if abs(time - self.recent[-1].time - self.step) < 1e-4 * self.step:
+            return self.recent[-1], 1, 0.0
         best: tuple[Step | None, int, float] = None, 0, np.inf
         first = max(round((time - self.recent[-1].time) / self.step), 1)
         for count in range(first, first + REACH):

@@ -98,6 +98,7 @@ class Kernel:
         variance = np.einsum("kp,kp->p", rest, rest) + np.square(sites.rows[-1])
         steady = stationary * typical * (variance / typical) ** min(power, 1)
         amplitude = np.sqrt(steady) * (sites.variable == np.arange(self.variables)[:, None])
+        whole = np.concatenate([whole, amplitude], dtype=np.float32)  # a uniform shift, as of the free stream
         variance = (variance + steady + np.einsum("kp,kp->p", whole, whole)) * (1 + max(nugget, 1e-5))
         offsets, wraps = sites.positions - self.origin, self.periods > 0
         radius, lengths = self.periods[wraps] / (2 * np.pi), np.exp(self.settings[5:])

@@ -9,7 +9,7 @@ import numpy as np
 from fullfield.basis import Patch
 from fullfield.methods.auto.adapt import Habits
 from fullfield.methods.auto.dynamics import Dynamics, Recipe, choose_recipe
-from fullfield.methods.auto.faults import Limits, residuals
+from fullfield.methods.auto.faults import Limits, Verdict
 from fullfield.methods.auto.kalman import Filter, Sight
 from fullfield.methods.auto.local import Kernel, Local, View, first_kernel, sample_sites, tuned_kernel
 from fullfield.methods.auto.method import DYNAMICS, EXPERTS, LOCAL, MEAN, PERIODIC, WINDOW, Stack
@@ -141,10 +141,11 @@ class Study:
             )
             states[causal] = np.array([posterior[i][0] for i in scored])
             covariance[causal] = posterior[scored[len(scored) // 2]][1]
-        error, precision = np.stack(
-            [residuals(steps[i], sight, values[i], values[i] == values[i]) for i in scored], 1
+        verdicts = [Verdict.of(steps[i], sight, values[i], values[i] == values[i]) for i in scored]
+        error, scores = np.where(
+            np.isnan(values[scored]), np.nan, np.stack([(v.error, v.score) for v in verdicts], 1)
         )
-        return Tracked(states, covariance, error, error * np.sqrt(precision))
+        return Tracked(states, covariance, error, scores)
 
     def _expand(self, index: int, tracked: Tracked, causal: bool) -> np.ndarray:
         return Patch(self.data.folds[index].sample).expand(tracked.states[causal])
@@ -354,7 +355,7 @@ class Study:
             np.clip(surprise, 1e-14, None),
             np.clip(error, 1e-14, None),
             disagreement,
-            float(np.convolve(power, np.ones(3) / 3).max()),
+            float(max(np.convolve(power, np.ones(3) / 3).max(), power.mean() + 4 * power.std())),
         )
 
 

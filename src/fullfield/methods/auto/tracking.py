@@ -9,7 +9,7 @@ import numpy as np
 from fullfield.methods.auto.adapt import FAMILIAR, Conditions, Habits, Levels, Novelty
 from fullfield.methods.auto.dynamics import Dynamics
 from fullfield.methods.auto.estimate import Decoder
-from fullfield.methods.auto.faults import Limits, Verdict, Watch, residuals
+from fullfield.methods.auto.faults import Limits, Verdict, Watch
 from fullfield.methods.auto.kalman import Filter, Sight, Step
 from fullfield.methods.protocol import Sighting
 
@@ -59,16 +59,18 @@ class Tracker:
         system, local = self.system, self.decoder.local
         values = (values - system.offset) * system.gain
         read = values == values
-        present = read & ~self.watch.stuck(time, values)
+        present = read if (stuck := self.watch.stuck(time, values)) is None else read & ~stuck
         judge = partial(self.watch.screen, values=values, present=present)
         verdict, self.sight = self._settle(time, self.sight, system.noise, system.group, values, judge)
         self.watch.accept(verdict, present)
-        kept, unread = np.where(verdict.used, values, np.nan), not verdict.used.any()
+        kept = values if verdict.count == len(values) else np.where(verdict.used, values, np.nan)
         completed = local.completed(kept[None])[0] if local else kept[:0]
         conditions = self.novelty.observe(values, verdict, local.left_out(completed) if local else None)
-        completed = completed * np.nan if unread else completed
+        if self.watch.frozen >= 5:
+            conditions = conditions._replace(unfamiliar=True)
+        completed = completed if verdict.count else completed * np.nan
         self.rows.append(
-            Row(time, kept, completed, unread, read & ~verdict.used, self.levels.extra, conditions)
+            Row(time, kept, completed, not verdict.count, read > verdict.used, self.levels.extra, conditions)
         )
         return self.filter.accept(verdict.step)
 
@@ -81,8 +83,7 @@ class Tracker:
         noise = decoder.unseen(rows, seen.variable) + np.nan_to_num(seen.noise * gain) ** 2 + 1e-10
 
         def judge(trial: Callable[[np.ndarray], Step], sight: Sight) -> Verdict:
-            step = trial(used)
-            return Verdict(step, used, *residuals(step, sight, values, used))
+            return Verdict.of(trial(used), sight, values, used)
 
         sight = Sight(rows[:-3].T, noise + self.levels.extra[seen.variable])
         verdict, _ = self._settle(seen.time, sight, noise, seen.variable, values, judge)
