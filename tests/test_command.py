@@ -83,7 +83,7 @@ def test_standard_input_can_fill_a_field(run, readings, later):
 
 
 def test_each_row_is_answered_before_the_next_and_ctrl_c_ends_cleanly(run, readings):
-    arguments = [*COMMAND, *"reconstruct model.nc - --causal --at points.csv".split()]
+    arguments = [*COMMAND, *["reconstruct", "model.nc", "-", "--causal", "--at", "points.csv"]]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(arguments, text=True, bufsize=1, **pipes) as process:
         process.stdin.write(readings.iloc[:1].to_csv())

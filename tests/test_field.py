@@ -73,6 +73,26 @@ def test_a_mask_is_kept_and_huge_values_are_missing(train, later):
     assert error(field, later.where(~body)) < 1e-2
 
 
+def test_minus_9999_is_missing_unless_other_values_come_near(train):
+    coded = train.copy(deep=True)
+    coded.u[3, 4, 5] = -9999
+    assert np.isnan(Field.of(coded).read()[0]).sum() == 1
+    assert not np.isnan(Field.of(coded.where(coded != coded.u[0, 0, 0], -9000)).read()[0]).any()
+
+
+def test_a_cropped_model_is_scored_against_the_whole_truth(train, later):
+    sensors = sensors_at((2.1, 0.45))
+    model = ff.fit(ff.open(train, crop="x=1:4"), sensors)
+    assert ff.score(later, model.reconstruct(ff.sample(later, sensors)), model=model).error < 0.01
+
+
+def test_a_crop_may_cross_the_date_line_and_a_lone_snapshot_keeps_its_time(train):
+    lon = np.arange(0.0, 360, 10)
+    assert list(ff.open(grid(lon[None], time=[0], lon=lon), crop="lon=-20:10").u[0]) == [340, 350, 0, 10]
+    assert ff.sample(train.isel(time=5), sensors_at((1, 0))).index.tolist() == [1.0]
+    xr.testing.assert_equal(ff.repair(train.isel(time=5)), train.isel(time=5))
+
+
 def test_scattered_gaps_are_fitted_from_the_values_that_exist(train, later, lattice):
     gappy = train.where(np.random.default_rng(0).random(train.u.shape) > 0.1)
     assert error(ff.fit(gappy, lattice).reconstruct(ff.sample(later, lattice)), later) < 0.5

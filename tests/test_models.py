@@ -10,7 +10,7 @@ import fullfield as ff
 
 SAVED = sorted(Path(__file__).parent.glob("models/v*/*.model.nc"))
 LAYERS = (
-    "messages threads field io sensors gaussian metrics basis methods placement model api report cli".split()
+    ["messages", "threads", "field", "io", "sensors", "gaussian", "metrics", "basis", "methods", "placement", "model", "api", "report", "cli"]
 )
 
 

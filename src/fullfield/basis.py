@@ -274,14 +274,14 @@ def project(blocks: Blocks, coefficients: np.ndarray, allocate: Allocate | None 
         )
     rows = allocate(shape, field.dtype, blocks.ranges[0].stop) if allocate else np.empty(shape, field.dtype)
     weights = (coefficients.T / len(field)).astype(field.dtype)
-    parts = blocks.map(_block_modes, "Building the modes", weights, rows if allocate else None)
+    parts = blocks.map(block_modes, "Building the modes", weights, rows if allocate else None)
     for points, part in zip(blocks.ranges, parts, strict=True):
         if part is not None:
             rows[:, :, points] = part
     return Basis(rows)
 
 
-def _block_modes(
+def block_modes(
     columns: list[np.ndarray], points: slice, weights: np.ndarray, store: Any
 ) -> np.ndarray | None:
     rows = np.empty((len(weights) + 3, len(columns), columns[0].shape[1]), weights.dtype)

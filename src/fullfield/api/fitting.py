@@ -239,7 +239,7 @@ def readings_during(
     time_scale: float = 1.0,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """The readings that go with some snapshots of one run: the real ones, else samples with the stated noise."""
+    """The readings for some snapshots of one run: the real ones, else samples with the stated noise."""
     if readings is None:
         table = sample(run, sensors)
         noise = np.random.default_rng([seed, 1 + run.runs[0]]).normal(size=table.shape)

@@ -24,5 +24,5 @@ def repair(data: Source, *, std: bool = False, seed: int = 0) -> xr.Dataset:
     if field.runs.any():
         result.coords["run"] = layout.clock.dim, field.runs
     if layout.clock.dim not in source[layout.variables[0]].dims:
-        result = result.squeeze(layout.clock.dim, drop=True)
+        result = result.squeeze(layout.clock.dim, drop=layout.clock.dim not in source.coords)
     return result.assign_attrs(source.attrs | {"filled_share": filled.share})

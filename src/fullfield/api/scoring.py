@@ -12,7 +12,7 @@ from fullfield.api.data import Source, as_field, open
 from fullfield.field import Field
 from fullfield.field.clock import nearest, usual_step
 from fullfield.field.passes import cluster, run
-from fullfield.field.understand import on_layout, source_of
+from fullfield.field.understand import layout_of, on_layout, source_of
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.metrics import error_sums, error_table, ratio
 from fullfield.model import Model, load
@@ -34,8 +34,10 @@ class Score:
     def table(self) -> pd.DataFrame:
         """MSE, RRMSE (%) and error relative to the fluctuations (%), by variable and in total."""
         table = error_table(self.sums.sum(0), self.truth.layout.variables)
-        if self.inside is not None:
-            table["coverage"] = 100 * np.r_[self.inside[:, -1], self.inside[:, -1].mean()]
+        if self.inside is not None and table["relative"].notna().any():
+            table["coverage"] = (
+                100 * np.r_[self.inside[:, -1], self.inside[table["relative"].notna()[:-1], -1].mean()]
+            )
         return table
 
     @property
@@ -90,12 +92,13 @@ def score(
             "they share no variable. --names renames those of a bare array."
         )
     actual = open(actual, vars=names)
-    actual = on_layout(actual, model.layout, "the model") if model else actual
+    actual = on_layout(actual, model.layout if model else layout_of(found), source_of(found), subset=True)
     with cluster(scheduler):
         result = compare(as_field(actual, during=during), found, model)
     if model and np.isin(result.truth.times, model.validation.times).any():
         note(
-            "Some of these times were training times. If this is the training run, the errors are in-sample; see --during."
+            "Some of these times were training times. If this is the training run, the errors are "
+            "in-sample; --during picks others."
         )
     return result
 

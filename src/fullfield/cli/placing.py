@@ -67,19 +67,27 @@ def place(
     regions = [*(allow or []), *(forbid or []), *(focus or [])]
     regions += [quota.partition(":")[2] for quota in (at_most or []) + (exactly or [])]
     inputs = o.paths(*data, candidates, installed, *(name for name in regions if Path(name).is_file()))
-    for path in o.paths(output, report):
-        check_output(path, inputs)
-    placement = ff.place(
+    if output:
+        check_output(output, inputs)
+    if report:
+        from fullfield.report import check_report
+
+        check_report(report, inputs, output)
+    runs, shared = (
         [o.opened(path, arguments) for path in data],
+        {"periodic": periodic, "during": during, "seed": seed},
+    )
+    placement = ff.place(
+        runs,
         n,
         cost=cost if cost is None or number(cost) is None else number(cost),
         scratch=Path(output).absolute().parent if output else None,
-        **{name: arguments[name] for name in [*PASSED_ON.split(), "periodic", "during", "scheduler", "seed"]},
+        scheduler=scheduler,
+        **shared,
+        **{name: arguments[name] for name in PASSED_ON.split()},
     )
     if output:
         write_table(placement.table, output, inputs)
-    o.show(placement, json)
     if report:
-        from fullfield.report import write_report
-
-        write_report(placement, report, inputs)
+        ff.write_report(placement, report, inputs, data=runs, noise=noise, **shared)
+    o.show(placement, json)

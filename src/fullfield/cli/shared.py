@@ -76,5 +76,5 @@ def _words(value: Any, key: str) -> str:
     if isinstance(value, list):
         return f"{len(value)}: {listing(value, 12)}"
     if isinstance(value, float):
-        return f"{value:.2%}" if key in ("masked", "missing", "filled") else f"{value:.6g}"
+        return f"{value:.2%}" if key in ("masked", "missing") else f"{value:.6g}"
     return f"{value:,}" if type(value) is int else str(value)

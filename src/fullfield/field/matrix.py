@@ -21,15 +21,25 @@ from fullfield.field.understand import (
 from fullfield.messages import FullfieldError, listing, note
 
 MISSING_FROM = 1e30  # solvers and loggers write such magnitudes for "no value"
+NINES = np.array([999, 999.9, 9999, 9999.9, 99999, 999999])  # or minus these, if far beyond every other value
 BLOCK_BYTES = 2**26
+
+
+def _codes(values: np.ndarray) -> list[float]:
+    """The extremes of `values` that may mean "no value": huge ones, and runs of nines."""
+    extremes = np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0)
+    return [e for e in extremes if abs(e) >= MISSING_FROM or -e in NINES.astype(values.dtype)]
 
 
 def cleaned(values: np.ndarray) -> np.ndarray:
     """Floats with NaN for whatever is missing; a copy only if something had to change."""
     if values.dtype.kind != "f" or values.itemsize < 4:
         return cleaned(values.astype(float))
-    if values.size and not (values.min() > -MISSING_FROM and values.max() < MISSING_FROM):
-        return np.where(abs(values) < MISSING_FROM, values, np.nan)
+    for code in _codes(values):
+        kept = abs(values) < MISSING_FROM if abs(code) >= MISSING_FROM else values != code
+        rest = np.where(kept, values, np.nan)
+        if np.fmax.reduce(abs(rest), None, initial=0) < abs(code) / 5 or abs(code) >= MISSING_FROM:
+            values = rest
     return values
 
 
@@ -141,7 +151,8 @@ def _in_time_order(data: xr.Dataset, layout: Layout) -> tuple[xr.Dataset, np.nda
     """The bare values of `data`, with the time and run of each snapshot."""
     dim, own = layout.clock.dim, time_dimension(data)
     if own is None or own not in data[layout.variables[0]].dims:
-        data = xr.Dataset({name: data[name].variable for name in layout.variables}).expand_dims(dim)
+        time = data[dim].values.reshape(1) if dim in data.coords and not data[dim].ndim else [0]
+        data = xr.Dataset({name: data[name].variable for name in layout.variables}).expand_dims({dim: time})
     elif own != dim:
         data = data.rename({own: dim})
     times = layout.clock.numbers(data[dim].values)

@@ -97,6 +97,8 @@ def layout_of(data: xr.Dataset) -> Layout:
     coords = xr.Dataset(
         coords={n: c.variable for n, c in data.coords.items() if time not in c.dims}
     ).compute()
+    steady = coords.coords.get("time") if time is None else None
+    coords = coords.drop_vars("time", errors="ignore") if time is None else coords
     axes = dims
     if not all(dim in coords and coords[dim].dtype.kind in "fiu" for dim in dims) or dims == ("point",):
         spatial = [str(n) for n, c in coords.coords.items() if c.dims and set(c.dims) <= set(dims)]
@@ -108,7 +110,13 @@ def layout_of(data: xr.Dataset) -> Layout:
     attrs = {
         str(n): {k: a for k, a in v.attrs.items() if k not in PACKING} for n, v in data.data_vars.items()
     }
-    clock = Clock.of(data[time]) if time else Clock()
+    clock = (
+        Clock.of(data[time])
+        if time
+        else Clock()
+        if steady is None
+        else Clock.of(steady.expand_dims("time").time)
+    )
     shape = tuple(data.sizes[dim] for dim in dims)
     layout = Layout(
         coords, dims, shape, axes, tuple(attrs), attrs, clock, first.dims.index(time) if time else 0
@@ -140,8 +148,15 @@ def parse_ranges(text: Ranges, layout: Layout) -> dict[str, tuple[float, float]]
 
 def cropped(data: xr.Dataset, region: Ranges) -> xr.Dataset:
     layout = layout_of(data)
-    inside = xr.Variable((), True)
-    for axis, (low, high) in parse_ranges(region, layout).items():
+    inside, ranges = xr.Variable((), True), parse_ranges(region, layout)
+    longitude = layout.geographic("longitude")
+    if layout.is_grid and longitude in ranges and np.isfinite(ranges[longitude]).all():
+        low, values = ranges[longitude][0], data[longitude]
+        data = data.assign_coords({longitude: values.copy(data=low + (values.values - low) % 360)}).sortby(
+            longitude
+        )
+        layout = layout_of(data := data.drop_duplicates(longitude))
+    for axis, (low, high) in ranges.items():
         values = layout.coords[axis].variable
         inside = inside & (values >= low) & (values <= high)
     if not inside.any():
@@ -152,15 +167,13 @@ def cropped(data: xr.Dataset, region: Ranges) -> xr.Dataset:
     return data.isel({d: slice(i[0], i[-1] + 1) if np.ptp(i) < len(i) else i for d, i in index.items()})
 
 
-def on_layout(data: xr.Dataset, layout: Layout, other: str) -> xr.Dataset:
-    """`data` with its points in the order of `layout`, which must be the same grid or mesh."""
+def on_layout(data: xr.Dataset, layout: Layout, other: str, subset: bool = False) -> xr.Dataset:
+    """`data` with its points in the order of `layout`, which has the same points or, if `subset`, some of them."""
     own = layout_of(data)
     refusal = FullfieldError(
         f"{source_of(data)} and {other} have different points; resample one onto the other."
     )
-    if set(own.dims) != set(layout.dims) or any(
-        data.sizes[d] != n for d, n in zip(layout.dims, layout.shape, strict=True)
-    ):
+    if set(own.dims) != set(layout.dims) or own.size < layout.size or (own.size > layout.size and not subset):
         raise refusal
     groups = [(axis,) for axis in layout.axes] if layout.is_grid else [layout.axes]
     for axes in groups:
@@ -170,7 +183,7 @@ def on_layout(data: xr.Dataset, layout: Layout, other: str) -> xr.Dataset:
             np.stack([c[a].values.ravel() for a in axes], -1) for c in (layout.coords, own.coords)
         )
         tolerance = 1e-5 * np.ptp(ours) + 2e-7 * abs(ours).max()
-        if abs(ours - theirs).max() > tolerance:
+        if ours.shape != theirs.shape or abs(ours - theirs).max() > tolerance:
             from scipy.spatial import KDTree
 
             distance, index = KDTree(theirs).query(ours)

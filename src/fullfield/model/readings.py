@@ -10,6 +10,7 @@ import pandas as pd
 from fullfield.basis import Basis
 from fullfield.field import Clock, Layout
 from fullfield.field.clock import nearest, usual_step
+from fullfield.field.matrix import NINES, cleaned
 from fullfield.field.understand import find_name
 from fullfield.io.readings import match_columns, read_readings
 from fullfield.messages import FullfieldError, listing, note
@@ -36,6 +37,9 @@ def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
     source = table.attrs["source"]
     columns = match_columns(table.columns, channels.names, channels.aliases, source)
     values = np.where(columns >= 0, table.to_numpy(float)[:, columns], np.nan)
+    values = (
+        np.column_stack([cleaned(column) for column in values.T]) if np.isin(-values, NINES).any() else values
+    )
     if (empty := np.isnan(values).all(0)).all():
         raise FullfieldError(f"{source} has no values for any channel.")
     if (empty := empty & (columns >= 0)).any():
@@ -114,7 +118,9 @@ def chosen_rows(times: np.ndarray, wanted: Times | None, clock: Clock) -> np.nda
         else wanted
     )
     try:
-        start, stop, step = (*parts, None)[:3] if 2 <= len(parts) <= 3 and not isinstance(parts, list) else ()
+        start, stop, step = (
+            (*parts, None)[:3] if 2 <= len(parts) <= 3 and not isinstance(wanted, list) else ()
+        )
         start, stop = instant(start, clock, times.min()), instant(stop, clock, times.max())
         step = _duration(step, clock)
     except (ValueError, TypeError):

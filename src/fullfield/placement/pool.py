@@ -92,7 +92,7 @@ def _block_bids(
     """A block's spread; and for each sensor, the best bid's gain, point and values."""
     bidding, dtype = allowed[points].any(), np.result_type(np.float32, *columns)
     patch = basis.Patch(
-        basis._block_modes(columns, points, projection[: None if bidding else 0].astype(dtype), None)
+        basis.block_modes(columns, points, projection[: None if bidding else 0].astype(dtype), None)
     )
     spread = np.where(np.isnan(patch.mean), np.nan, patch.spread)
     if not bidding:

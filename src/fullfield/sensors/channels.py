@@ -46,7 +46,7 @@ class Channels:
                         else "has no position"
                     )
                     raise FullfieldError(
-                        f"{sensors.source}: {sensor} {cause}. Correct it, or give `fit` its record with --readings."
+                        f"{sensors.source}: {sensor} {cause}. Correct it, or give `fit` its --readings."
                     )
         if not 0 < len(rows) <= MOST_CHANNELS:
             raise FullfieldError(

@@ -36,7 +36,7 @@ class Levels:
             self.echoes = 0.9 * self.echoes + [innovation @ self.last, 1]
         self.last = innovation
 
-    def revise(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> bool:
+    def revise(self, verdict: Verdict, group: np.ndarray, dynamic: bool, share: float) -> bool:
         """Take in a row. Returns whether the levels changed."""
         # Calm records, the usual kind, skip the sums.
         score = verdict.score if verdict.count == len(verdict.used) else verdict.score[verdict.used]
@@ -49,9 +49,12 @@ class Levels:
         # A likelihood-ratio test, against a tolerance that is wide until a level is known to be needed.
         tolerance = np.where(active, 1.15, 1.6)
         beyond = np.maximum(ratio / tolerance, 1) * np.minimum(ratio * tolerance, 1)
-        wrong = count * (beyond - 1 - np.log(beyond)) > EVIDENCE
+        wrong = (
+            np.maximum(count * share, count.clip(max=verdict.count)) * (beyond - 1 - np.log(beyond))
+            > EVIDENCE
+        )
         raised, lowered = wrong & (ratio > 1) & (slope > 0), wrong & (ratio < 1) & active
-        # Misfit is the dynamics' fault if many channels show it along the leading modes; else the sensors'.
+        # Misfit is the dynamics' fault if many channels show it along the leading modes.
         raised[-1] &= self.extra[-1] < 1 and ratio[-1] > 3 * ratio[:-1].max() and verdict.count >= 8
         raised[:-1] &= not raised[-1]
         extra = np.where(raised, self.extra + slope / (curvature + 1e-300), self.extra * ratio**lowered)
@@ -79,7 +82,7 @@ class Levels:
         return True
 
     def _add(self, verdict: Verdict, group: np.ndarray, dynamic: bool) -> np.ndarray:
-        """For each level: the count of scores, their summed square, and the likelihood's slope and curvature."""
+        """For each level: the scores' count and summed square, and the likelihood's slope and curvature."""
         used, stage, last = verdict.used, verdict.step.stage, len(self.extra) - 1
         weight, group = verdict.precision[used], group[used]
         square = np.square(verdict.score[used])

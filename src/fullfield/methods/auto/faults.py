@@ -168,12 +168,14 @@ class Watch:
         ratio = error[neighbours] / np.where(error == 0, np.inf, error)[:, None]
         notable = severity[neighbours] > 0.2 * severity[:, None]
         witness = (neighbours >= 0) & ~self.out[neighbours] & notable & (ratio > 0.15)
-        core = (witness & (ratio < 4) & (ratio > 0.25)).sum(1) >= 2
+        core = (witness & (ratio < 4) & (ratio > 0.25)).sum(1) >= np.clip((neighbours >= 0).sum(1), 1, 2)
         return core | (witness & core[neighbours]).any(1)
 
-    def accept(self, verdict: Verdict, present: np.ndarray) -> None:
+    def accept(self, verdict: Verdict, present: np.ndarray, share: float) -> None:
+        """`share` is how much of a training step has passed: faster rows are no fresh evidence."""
+        memory = MEMORY * share
         score = np.minimum(np.maximum(verdict.score, -self.limits.spike), self.limits.spike)
-        np.add(self.bias, MEMORY * (score - self.bias), out=self.bias, where=present)
-        np.add(self.square, MEMORY * (score * score - self.square), out=self.square, where=present)
-        self.size += MEMORY * (np.square(verdict.error) - self.size)
+        np.add(self.bias, memory * (score - self.bias), out=self.bias, where=present)
+        np.add(self.square, memory * (score * score - self.square), out=self.square, where=present)
+        self.size += memory * (np.square(verdict.error) - self.size)
         np.logical_not(verdict.used, out=self.out, where=present)

@@ -63,6 +63,11 @@ def calibrated(
     # Rounding is no signal: neither of a channel's own mean, nor of its sensor's other channels.
     beside = pd.Series(spread).groupby(np.array(channels.sensors)).transform("max").to_numpy()
     own = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * abs(mean) + 1e-9 * beside)
+    if (dead := (own == 0) & channels.placed & (np.square(seen).mean(0) > 1e-4)).any():
+        note(
+            f"The readings of {listing(np.array(channels.names)[dead])} never change, so the model ignores them."
+        )
+        clean, seen, gain = clean * ~dead, seen * ~dead, gain * ~dead
     energy = np.square(seen).sum(0).clip(1e-300)
     slope = (swing * gain * seen).sum(0) / energy
     doubt = np.sqrt(np.square(swing * gain - slope * seen).sum(0) / (count - 2) / energy)

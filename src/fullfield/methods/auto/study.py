@@ -195,7 +195,7 @@ class Study:
             return []
         first = self._view(data.folds[0], first_kernel(data))
         rival = min(self._miss(by[True][:1]) for by in (self._by_dynamics, self._by_periodic) if by)
-        if self._miss([self._local_estimate(data.folds[0], first)]) > 1.2 * rival:
+        if self._miss([self._local_estimate(data.folds[0], first)]) > 1.5 * rival:
             return [first]
         kernel = tuned_kernel(data, first.local.kernel)
         return [self._view(fold, kernel) for fold in data.folds]

@@ -49,6 +49,7 @@ class Tracker:
         self, system: System, decoder: Decoder, trusted: np.ndarray, extra: np.ndarray | None = None
     ) -> None:
         self.system, self.decoder, self.rows = system, decoder, list[Row]()
+        self.time, self.share = np.nan, 1.0  # of the last row: when, and after what share of a training step
         self.filter = Filter(system.dynamics, system.step)
         self.watch, self.novelty = Watch(system.limits, trusted, system.step), Novelty(system.habits)
         self.levels = Levels(np.zeros(len(decoder.scales) + 2) if extra is None else extra, system.usual)
@@ -62,7 +63,7 @@ class Tracker:
         present = read if (stuck := self.watch.stuck(time, values)) is None else read & ~stuck
         judge = partial(self.watch.screen, values=values, present=present)
         verdict, self.sight = self._settle(time, self.sight, system.noise, system.group, values, judge)
-        self.watch.accept(verdict, present)
+        self.watch.accept(verdict, present, self.share)
         kept = values if verdict.count == len(values) else np.where(verdict.used, values, np.nan)
         completed = local.completed(kept[None])[0] if local else kept[:0]
         conditions = self.novelty.observe(values, verdict, local.left_out(completed) if local else None)
@@ -102,11 +103,14 @@ class Tracker:
         judge: Callable[[Callable[[np.ndarray], Step], Sight], Verdict],
     ) -> tuple[Verdict, Sight]:
         """Judge a row, again whenever it changes the noise levels."""
+        self.share, self.time = float(np.fmin((time - self.time) / self.system.step, 1)), time
         for attempt in range(ATTEMPTS):
             verdict = judge(
                 partial(self.filter.trial, time, sight, values, drift=self.levels.extra[-1]), sight
             )
-            if attempt == ATTEMPTS - 1 or not self.levels.revise(verdict, group, not self.filter.static):
+            if attempt == ATTEMPTS - 1 or not self.levels.revise(
+                verdict, group, not self.filter.static, self.share
+            ):
                 break
             before, sight = sight, Sight(sight.operator, noise + self.levels.extra[group])
             if (sight.noise > 5 * before.noise).any() and not self.levels.extra[-1]:
