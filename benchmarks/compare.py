@@ -29,7 +29,7 @@ from fullfield.methods.interpolation import interpolate
 
 KEPT = Path(__file__).parent / "work" / "compare"
 METHODS = "auto", "auto-causal", "svdnet", "PySensors", "PySHRED", "interpolation"
-EXPERTS = "dynamics", "window", "local", "periodic"
+EXPERTS = "dynamics", "window", "network", "local", "periodic"
 ABLATION = "auto", *(f"without-{expert}" for expert in EXPERTS)
 IMPORTS = {"svdnet": ["jax", "optax"], "PySensors": ["pysensors"]}
 BLOCK = 2**14  # points interpolated at once

@@ -18,7 +18,9 @@ def training(name: str, count: int, shape: tuple[int, int], every: int, **option
         with jax.default_device(jax.devices(device)[0]):
             fit = ff.fit(data, sensors, method="svdnet", split=split, **options)
         loss, test = fit.method.training_loss, fit.validation.table("test")["rrmse"]["total"]
-        print(f"{name}, {device}: {fit.validation.seconds:.1f} s, {len(loss)} epochs, loss after 10 {loss[9]:.6g}, test RRMSE {test:.4g}%")
+        print(
+            f"{name}, {device}: {fit.validation.seconds:.1f} s, {len(loss)} epochs, loss after 10 {loss[9]:.6g}, test RRMSE {test:.4g}%"
+        )
 
 
 def dense(count: int) -> None:
@@ -28,7 +30,10 @@ def dense(count: int) -> None:
     steps = {"Gram matrix": lambda x: x @ x.T, "projection on 200 modes": lambda x: weights @ x}
     with jax.default_matmul_precision("highest"):
         for name, step in steps.items():
-            cpu, gpu = (seconds(lambda s=step, m=move: np.asarray(s(m(block))), 7) for move in (np.asarray, jnp.asarray))
+            cpu, gpu = (
+                seconds(lambda s=step, m=move: np.asarray(s(m(block))), 7)
+                for move in (np.asarray, jnp.asarray)
+            )
             print(f"{name}, {count} snapshots: CPU {cpu * 1e3:.0f} ms, GPU {gpu * 1e3:.0f} ms")
 
 

@@ -9,9 +9,22 @@ import xarray as xr
 import fullfield as ff
 
 SAVED = sorted(Path(__file__).parent.glob("models/v*/*.model.nc"))
-LAYERS = (
-    ["messages", "threads", "field", "io", "sensors", "gaussian", "metrics", "basis", "methods", "placement", "model", "api", "report", "cli"]
-)
+LAYERS = [
+    "messages",
+    "threads",
+    "field",
+    "io",
+    "sensors",
+    "gaussian",
+    "metrics",
+    "basis",
+    "methods",
+    "placement",
+    "model",
+    "api",
+    "report",
+    "cli",
+]
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.name}")

@@ -36,7 +36,11 @@ def main(folder: Path) -> None:
         rows = np.column_stack([a.ravel() for a in (x, y, u + 9 * flags, v, flags, 0 * x)])
         np.savetxt(folder / "piv" / f"frame{frame}.txt", rows, "%.5g", "\t", header="x\ty\tu\tv\tflags\tmask")
 
-    times, taps_x, taps_y = np.arange(30_000) / 1000, np.array([0.05, 0.05, 0.15]), np.array([0.045, -0.045, 0.045])
+    times, taps_x, taps_y = (
+        np.arange(30_000) / 1000,
+        np.array([0.05, 0.05, 0.15]),
+        np.array([0.045, -0.045, 0.045]),
+    )
     pressure = np.array([-0.6 * np.square(velocity(t, taps_x, taps_y)).sum(0) for t in times])
     taps = pd.DataFrame(pressure + 0.05 * rng.normal(size=pressure.shape), columns=["top", "bottom", "rear"])
     taps.set_axis(pd.Index(times, name="time")).to_csv(folder / "taps.csv", float_format="%.5g")

@@ -50,7 +50,8 @@ class Validator:
         errors, lag = curves[-1], (curves[:, -1] + 1e-9) / (curves[:, 0] + 1e-9)
         smoother_leads, kriging_leads = lag.max() > HOPELESS, lag.min() < 1 / HOPELESS
         if len(pilot.times) * len(pilot.noise) <= MOST_WINDOW_VALUES:
-            trial = replace(trial, shape=choose_shapes(pilot, (errors.min() / 100) ** 2).get(False))
+            shapes = choose_shapes(pilot, (errors.min() / 100) ** 2, neural=False)
+            trial = replace(trial, shape=shapes[0] if shapes else None)
         if trial.shape and HOPELESS * _relative(trial._sums(0, sites))[-1, -1] > errors.min():
             trial = replace(trial, shape=None)
         if smoother_leads and not kriging_leads:
@@ -127,7 +128,7 @@ class Validator:
         for layout in [[], *layouts]:
             miss = truth
             if layout:
-                estimate = self.shape.held_out(replace(fold, data=self._reading(layout, sample)), False)[0]
+                estimate = self.shape.held_out(replace(fold, data=self._reading(layout, sample)))[0]
                 miss = sample[rows] - estimate[own]
             windows.append(squares([miss])[:1])
         return np.concatenate([sums, windows], 1)

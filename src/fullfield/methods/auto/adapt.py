@@ -22,6 +22,7 @@ class Levels:
     def __init__(self, extra: np.ndarray, usual: float) -> None:
         self.extra, self.active, self.unrest = extra, extra.any(), 1.0
         self.usual = usual  # the mean squared score in cross-validation
+        self.startled = False
         self.sums = np.zeros((4, len(extra)))
         self.last = np.zeros(0)
         self.echoes = np.zeros(2)  # of the innovations: summed cosines with the row before, and their count
@@ -40,7 +41,12 @@ class Levels:
         """Take in a row. Returns whether the levels changed."""
         # Calm records, the usual kind, skip the sums.
         score = verdict.score if verdict.count == len(verdict.used) else verdict.score[verdict.used]
-        self.unrest += (score @ score / self.usual - verdict.count * self.unrest) / (verdict.count + 60)
+        misfit = score @ score / self.usual
+        # One odd snapshot is no noise level: a moderate jump counts only if the next row has it too.
+        self.startled = not self.startled and 2 * verdict.count + 20 < misfit < 50 * verdict.count
+        if self.startled:
+            return False
+        self.unrest += (misfit - verdict.count * self.unrest) / (verdict.count + 60)
         if self.unrest < 1.3 and not self.active:
             self.sums.fill(0)
             return False

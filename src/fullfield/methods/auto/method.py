@@ -83,7 +83,8 @@ class Stream:
         self.history, self.summary = deque[Row](), _Summary(method, causal=True)
         window, periodic = method.causal.window, method.decoder.periodic
         self.span = max(
-            2 * window.step - window.lags.min() if window else 0, 4 * periodic.step if periodic else 0
+            2 * window.features.step - window.features.lags.min() if window else 0,
+            4 * periodic.step if periodic else 0,
         )
 
     def update(self, time: float, values: np.ndarray) -> Blend:

@@ -213,16 +213,20 @@ class Study:
     # The window expert.
 
     @cached_property
-    def _shapes(self) -> dict[bool, Shape]:
+    def _shapes(self) -> list[Shape]:
         if "window" in self.without:
-            return {}
+            return []
         rivals = [self._by_dynamics[False], self._by_periodic.get(False), self._by_local]
         prior = self._miss([fold.sample[-3] for fold in self.data.folds])
-        return choose_shapes(self.data, min(self._miss(r) for r in rivals if r) / max(prior, 1e-300))
+        return choose_shapes(
+            self.data,
+            min(self._miss(r) for r in rivals if r) / max(prior, 1e-300),
+            "network" not in self.without,
+        )
 
     @cached_property
     def _by_window(self) -> dict[bool, list[tuple[np.ndarray, np.ndarray]]]:
-        return {c: [shape.held_out(fold, c) for fold in self.data.folds] for c, shape in self._shapes.items()}
+        return {shape.causal: [shape.held_out(fold) for fold in self.data.folds] for shape in self._shapes}
 
     # The stack.
 
@@ -305,7 +309,7 @@ class Study:
         )
         window, windowed = None, np.zeros_like(usual)
         if weights[WINDOW]:
-            window, windowed = self._shapes[causal].learn(data.whole, causal), self._window_covariance(causal)
+            window, windowed = self._shapes[causal].learn(data.whole), self._window_covariance(causal)
         rotation = np.linalg.eigh((1 - weights[WINDOW]) * usual + weights[WINDOW] * windowed)[1]
         return Stack(
             weights,

@@ -113,7 +113,9 @@ class Tracker:
             ):
                 break
             before, sight = sight, Sight(sight.operator, noise + self.levels.extra[group])
-            if (sight.noise > 5 * before.noise).any() and not self.levels.extra[-1]:
-                self.filter.forget()  # its state took noise for signal, and has no drift to shed that
+            renewal = self.system.dynamics.noise.diagonal() @ self.system.shares
+            rise = (sight.noise - 5 * before.noise).max(initial=0)
+            if rise > renewal and not self.levels.extra[-1]:
+                self.filter.forget()  # its state took noise for signal, and would not soon shed that
         self.levels.accept(verdict)
         return verdict, sight
