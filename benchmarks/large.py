@@ -59,7 +59,7 @@ def main() -> None:
             found.extend(
                 dask.compute(
                     *dask.array.linalg.svd_compressed(
-                        swing, MODES, n_power_iter=iterations, seed=0, compute=True
+                        swing, MODES, iterator="QR", n_power_iter=iterations, seed=0, compute=True
                     )
                 )
             )

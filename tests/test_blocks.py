@@ -34,7 +34,7 @@ def decomposed(values, x, most):
         return survey, basis.project(blocks, survey.coefficients).at(slice(None))
 
 
-@pytest.mark.parametrize(("length", "decay"), [(60, 0.7), (900, 0.7), (900, 0.97)])
+@pytest.mark.parametrize(("length", "decay"), [(60, 0.7), (1600, 0.7), (1600, 0.97)])
 def test_the_pod_is_as_good_as_a_dense_weighted_svd(little_memory, length, decay):
     rng, x = np.random.default_rng(0), np.linspace(1, 2, 150) ** 3
     values = (

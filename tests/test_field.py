@@ -18,11 +18,11 @@ def grid(values, **coords):
 
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=3), st.integers(1, 60))
-def test_blocks_of_points_tile_any_grid(shape, most):
+def test_blocks_of_points_tile_any_grid(shape, count):
     values = np.arange(2.0 * np.prod(shape)).reshape(2, *shape)
     field = Field.of(xr.Dataset({"u": (("time", *"xyz"[: len(shape)]), values)}))
-    blocks = [field.read(points)[0] for points in field.layout.blocks(most)]
-    assert max(block.shape[1] for block in blocks) <= most
+    blocks = [field.read(points)[0] for points in field.layout.blocks(count)]
+    assert max(block.shape[1] for block in blocks) < 2 * -(-field.layout.size // count)
     np.testing.assert_array_equal(np.hstack(blocks), values.reshape(2, -1))
 
 

@@ -18,9 +18,11 @@ from fullfield.metrics import varies
 MOST_MODES = 200
 TOLERANCE = 2e-6  # modes are kept until the RMS of what remains is this share of the fluctuations
 SAMPLE_POINTS = 2000
+EXACT_SNAPSHOTS = 1500  # up to here, the Gram matrix costs less than a second pass for a sketch
 CHEAP_FLOPS = 1e10  # below this, double precision costs nothing noticeable
 SINGLE_FLOOR = 2e-7  # eigenvalues under this share of the first are lost in single precision
 MOST_BYTES = 2**32
+TILE_BYTES = 2**23
 
 Allocate = Callable[[tuple[int, ...], np.dtype, int], Any]
 
@@ -121,9 +123,11 @@ def whitened(scores: np.ndarray) -> np.ndarray:
 def centred(values: np.ndarray, dtype: np.dtype | type) -> tuple[np.ndarray, np.ndarray, bool]:
     """A (time, point) array less its mean, with zeros where it is missing; that mean; whether it has gaps."""
     # Measured from the first snapshot, so that a large offset costs no digits.
-    swing = np.subtract(values, np.nan_to_num(values[0]), dtype=dtype)
+    swing = (values - np.nan_to_num(values[0]).astype(np.result_type(values, dtype))).astype(dtype, copy=False)
     drift = np.full(len(values), 1 / len(values), dtype) @ swing
-    holes = np.flatnonzero(np.isnan(drift))
+    if not len(holes := np.flatnonzero(np.isnan(drift))):
+        swing -= drift
+        return swing, drift + values[0], False
     present = ~np.isnan(swing[:, holes])
     with np.errstate(invalid="ignore"):
         drift[holes] = np.nansum(swing[:, holes], 0, dtype=float) / present.sum(0)
@@ -153,7 +157,7 @@ def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int
     layout, length = field.layout, len(field)
     points = np.unique(wanted)
     width = min(most + max(most // 2, 20), length)
-    directions = None if length <= 8 * width else np.linalg.qr(rng.normal(size=(length, width)))[0]
+    directions = None if length <= max(8 * width, EXACT_SNAPSHOTS) else np.linalg.qr(rng.normal(size=(length, width)))[0]
     cheap = length * min(length, 4 * width) * layout.size * len(layout.variables) < CHEAP_FLOPS
     dtype = np.dtype(float) if cheap else field.dtype
     sums = _accumulate(blocks, directions, points, dtype)
@@ -211,23 +215,30 @@ def _block_sums(
     dtype: np.dtype,
 ) -> _Sums:
     weights, own = weights[points], wanted[(wanted >= points.start) & (wanted < points.stop)] - points.start
-    rows, gaps = [], False
-    for values in columns:
-        swing, mean, holes = centred(values, dtype)
-        if abs(weights - 1).max() > 1e-6:
-            swing *= np.sqrt(weights).astype(dtype)
-        products = swing @ swing.T if directions is None else swing @ (swing.T @ directions)
-        energy = (
-            np.trace(products, dtype=float)
-            if directions is None
-            else np.vecdot(swing, swing).sum(dtype=float)
-        )
-        rows.append(
-            (products, energy, np.nansum(weights * np.square(mean, dtype=float)), weights[mean == mean].sum())
-        )
-        gaps |= holes
-    products, energy, magnitude, area = map(np.array, zip(*rows, strict=True))
+    length = len(columns[0])
+    products = np.zeros((len(columns), length, length if directions is None else directions.shape[1]), dtype)
+    (energy, magnitude, area), gaps = np.zeros((3, len(columns))), False
+    for v, values in enumerate(columns):
+        for tile in _tiles(values, 4 * products.shape[2]):
+            swing, mean, holes = centred(values[:, tile], dtype)
+            if abs(weights[tile] - 1).max() > 1e-6:
+                swing *= np.sqrt(weights[tile]).astype(dtype)
+            if directions is None:
+                products[v] += (gram := swing @ swing.T)
+                energy[v] += np.trace(gram, dtype=float)
+            else:
+                products[v] += swing @ (swing.T @ directions)
+                energy[v] += np.vecdot(swing, swing).sum(dtype=float)
+            magnitude[v] += np.nansum(weights[tile] * np.square(mean, dtype=float))
+            area[v] += weights[tile][mean == mean].sum()
+            gaps |= holes
     return _Sums(products, energy, magnitude, area, np.stack([values[:, own] for values in columns], 1), gaps)
+
+
+def _tiles(values: np.ndarray, least: int) -> list[slice]:
+    """Ranges of points small enough for their working copy to stay in the processor's cache."""
+    width = max(TILE_BYTES // (len(values) * values.itemsize), least)
+    return [slice(start, start + width) for start in range(0, values.shape[1], width)]
 
 
 def _scales(sums: _Sums, blocks: Blocks) -> np.ndarray:
@@ -286,14 +297,13 @@ def block_modes(
 ) -> np.ndarray | None:
     rows = np.empty((len(weights) + 3, len(columns), columns[0].shape[1]), weights.dtype)
     for v, values in enumerate(columns):
-        swing, rows[-3, v], _ = centred(values, weights.dtype)
-        modes = np.matmul(weights, swing, out=rows[:-3, v])
-        variance = np.einsum("tp,tp->p", swing, swing) / len(swing)
-        left = variance - np.einsum("kp,kp->p", modes, modes)
-        # The difference has half the digits of its terms: below that, it is rounding.
-        rows[-2:, v] = np.sqrt(
-            [variance, np.where(left > 100 * np.finfo(left.dtype).eps * variance, left, 0)]
-        )
+        for tile in _tiles(values, 256):
+            swing, rows[-3, v, tile], _ = centred(values[:, tile], weights.dtype)
+            modes = np.matmul(weights, swing, out=rows[:-3, v, tile])
+            variance = np.einsum("tp,tp->p", swing, swing) / len(swing)
+            left = variance - np.einsum("kp,kp->p", modes, modes)
+            # The difference has half the digits of its terms: below that, it is rounding.
+            rows[-2:, v, tile] = np.sqrt([variance, left * (left > 100 * np.finfo(left.dtype).eps * variance)])
     if store is None:
         return rows
     with uninterrupted():

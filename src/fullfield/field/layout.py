@@ -95,10 +95,10 @@ class Layout:
         shifted = [np.ravel_multi_index(tuple(index + move[:, None]), self.shape, "clip") for move in moves]
         return np.array(shifted if shift else [], int).reshape(-1, len(points))
 
-    def blocks(self, most: int) -> list[slice]:
-        """Equally long ranges of at most `most` points, in whole planes or lines of a grid where they fit."""
-        most = min(max(most, 1), self.size)
-        length = next(most // stride * stride for stride in self._strides if stride <= most)
+    def blocks(self, count: int) -> list[slice]:
+        """About so many equally long ranges of points, in whole planes or lines of a grid where they fit."""
+        wanted = -(-self.size // count)
+        length = next(-(-wanted // stride) * stride for stride in self._strides if stride <= wanted)
         return [slice(start, min(start + length, self.size)) for start in range(0, self.size, length)]
 
     def boxes(self, points: slice) -> list[dict[str, slice]]:

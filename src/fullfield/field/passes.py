@@ -4,8 +4,10 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,8 +17,10 @@ import numpy as np
 from fullfield.field import matrix
 from fullfield.field.matrix import Field
 from fullfield.messages import FullfieldError, track
+from fullfield.threads import blas_threads, cores
 
 T = TypeVar("T")
+MOST_THREADS = 4  # each holds a block or two
 MEMORY_BYTES = 2**30  # a field up to this size is read once and kept
 
 
@@ -52,19 +56,24 @@ def cluster(scheduler: str | None) -> Iterator[None]:
 
 
 def run(task: Callable[..., T], items: list[Any], description: str, *shared: Any) -> Iterator[T]:
-    """`task(item, *shared)` for each item in order, on the active Dask cluster if there is one."""
-    client = active_client()
-    if client is None:
-        yield from (task(item, *shared) for item in track(items, description, len(items)))
-        return
-    # Submitted rather than scattered, so that the scheduler can restore it when a worker dies.
-    common = client.submit(_Shared(shared).unwrap, pure=False)
-    ahead = 2 * max(sum(client.nthreads().values()), 1)
-    pending: list[Any] = []
-    for index in track(range(len(items)), description, len(items)):
-        for item in items[index + len(pending) : index + ahead]:
-            pending.append(client.submit(_apply, task, item, common, pure=False))
-        yield pending.pop(0).result()
+    """`task(item, *shared)` for each item in order: on the active Dask cluster, else in a few threads."""
+    with ExitStack() as stack:
+        if client := active_client():
+            # Submitted rather than scattered, so that the scheduler can restore it when a worker dies.
+            common = client.submit(_Shared(shared).unwrap, pure=False)
+            submit, ahead = partial(client.submit, pure=False), 2 * sum(client.nthreads().values())
+        else:
+            # Threads over blocks also share out the reading and centring, which threads inside BLAS do not.
+            threads = min(cores(), len(items), MOST_THREADS)
+            stack.enter_context(blas_threads(cores() // threads))
+            pool = ThreadPoolExecutor(threads)
+            stack.callback(pool.shutdown, cancel_futures=True)
+            common, submit, ahead = shared, partial(pool.submit), threads
+        pending: list[Any] = []
+        for index in track(range(len(items)), description, len(items)):
+            for item in items[index + len(pending) : index + ahead + 1]:
+                pending.append(submit(_apply, task, item, common))
+            yield pending.pop(0).result()
 
 
 @dataclass(frozen=True)
@@ -90,7 +99,8 @@ class Blocks:
 
     @property
     def ranges(self) -> list[slice]:
-        return self.field.layout.blocks(matrix.BLOCK_BYTES * self.field.layout.size // self.field.nbytes)
+        pairs = -(-self.field.nbytes // (2 * matrix.BLOCK_BYTES))  # an even count keeps two threads busy
+        return self.field.layout.blocks(2 * pairs)
 
     def read(self, points: slice) -> list[np.ndarray]:
         if self.scratch is None:
