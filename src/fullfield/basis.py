@@ -123,7 +123,9 @@ def whitened(scores: np.ndarray) -> np.ndarray:
 def centred(values: np.ndarray, dtype: np.dtype | type) -> tuple[np.ndarray, np.ndarray, bool]:
     """A (time, point) array less its mean, with zeros where it is missing; that mean; whether it has gaps."""
     # Measured from the first snapshot, so that a large offset costs no digits.
-    swing = (values - np.nan_to_num(values[0]).astype(np.result_type(values, dtype))).astype(dtype, copy=False)
+    swing = (values - np.nan_to_num(values[0]).astype(np.result_type(values, dtype))).astype(
+        dtype, copy=False
+    )
     drift = np.full(len(values), 1 / len(values), dtype) @ swing
     if not len(holes := np.flatnonzero(np.isnan(drift))):
         swing -= drift
@@ -157,7 +159,11 @@ def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int
     layout, length = field.layout, len(field)
     points = np.unique(wanted)
     width = min(most + max(most // 2, 20), length)
-    directions = None if length <= max(8 * width, EXACT_SNAPSHOTS) else np.linalg.qr(rng.normal(size=(length, width)))[0]
+    directions = (
+        None
+        if length <= max(8 * width, EXACT_SNAPSHOTS)
+        else np.linalg.qr(rng.normal(size=(length, width)))[0]
+    )
     cheap = length * min(length, 4 * width) * layout.size * len(layout.variables) < CHEAP_FLOPS
     dtype = np.dtype(float) if cheap else field.dtype
     sums = _accumulate(blocks, directions, points, dtype)
@@ -303,7 +309,9 @@ def block_modes(
             variance = np.einsum("tp,tp->p", swing, swing) / len(swing)
             left = variance - np.einsum("kp,kp->p", modes, modes)
             # The difference has half the digits of its terms: below that, it is rounding.
-            rows[-2:, v, tile] = np.sqrt([variance, left * (left > 100 * np.finfo(left.dtype).eps * variance)])
+            rows[-2:, v, tile] = np.sqrt(
+                [variance, left * (left > 100 * np.finfo(left.dtype).eps * variance)]
+            )
     if store is None:
         return rows
     with uninterrupted():

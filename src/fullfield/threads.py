@@ -1,11 +1,16 @@
-"""BLAS threads cost more than they give on small matrices."""
+"""Sharing the cores between BLAS and our own threads."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any
+from threading import current_thread, main_thread
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+T = TypeVar("T")
+MOST_THREADS = 4  # each holds a block or two
 THREADED_FROM = 1000
 
 
@@ -14,13 +19,36 @@ def _pools() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
 def cores() -> int:
-    """As many as BLAS uses at present, so that OMP_NUM_THREADS and the like still rule."""
-    return max((pool["num_threads"] for pool in _pools().info()), default=1)
+    """As many as BLAS starts with, so that OMP_NUM_THREADS and the like still rule."""
+    return max((blas["num_threads"] for blas in _pools().info()), default=1)
 
 
 def blas_threads(count: int) -> AbstractContextManager[Any]:
-    return _pools().limit(limits=max(count, 1))
+    """The limit is the whole process's, so only the main thread sets it."""
+    count = min(max(count, 1), cores())
+    return _pools().limit(limits=count) if current_thread() is main_thread() else nullcontext()
+
+
+@contextmanager
+def pool(tasks: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads that share the cores out between them; they also overlap the work between BLAS calls."""
+    count = min(cores(), max(tasks, 1), MOST_THREADS)
+    with blas_threads(cores() // count):
+        executor = ThreadPoolExecutor(count)
+        try:
+            yield executor
+        finally:
+            executor.shutdown(cancel_futures=True)
+
+
+def each(task: Callable[[Any], T], items: Sequence[Any], heavy: bool = True) -> list[T]:
+    """`task` for each item: in threads if it is `heavy`, with most of its time outside the interpreter."""
+    if not heavy or len(items) < 2:
+        return list(map(task, items))
+    with pool(len(items)) as executor:
+        return list(executor.map(task, items))
 
 
 def small_matrices(size: int) -> AbstractContextManager[Any]:

@@ -4,7 +4,6 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,13 +13,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fullfield import threads
 from fullfield.field import matrix
 from fullfield.field.matrix import Field
 from fullfield.messages import FullfieldError, track
-from fullfield.threads import blas_threads, cores
 
 T = TypeVar("T")
-MOST_THREADS = 4  # each holds a block or two
 MEMORY_BYTES = 2**30  # a field up to this size is read once and kept
 
 
@@ -63,12 +61,8 @@ def run(task: Callable[..., T], items: list[Any], description: str, *shared: Any
             common = client.submit(_Shared(shared).unwrap, pure=False)
             submit, ahead = partial(client.submit, pure=False), 2 * sum(client.nthreads().values())
         else:
-            # Threads over blocks also share out the reading and centring, which threads inside BLAS do not.
-            threads = min(cores(), len(items), MOST_THREADS)
-            stack.enter_context(blas_threads(cores() // threads))
-            pool = ThreadPoolExecutor(threads)
-            stack.callback(pool.shutdown, cancel_futures=True)
-            common, submit, ahead = shared, partial(pool.submit), threads
+            submit = partial(stack.enter_context(threads.pool(len(items))).submit)
+            common, ahead = shared, min(threads.cores(), threads.MOST_THREADS)
         pending: list[Any] = []
         for index in track(range(len(items)), description, len(items)):
             for item in items[index + len(pending) : index + ahead + 1]:

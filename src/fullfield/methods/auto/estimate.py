@@ -12,6 +12,7 @@ from fullfield.field import Layout
 from fullfield.methods.auto.local import Local, Sites, View
 from fullfield.methods.auto.periodic import Periodic
 from fullfield.methods.protocol import Points, Record
+from fullfield.threads import each
 
 TILE_VALUES = 2**18  # channels × sites in one tile of the local expert, to stay in cache
 KEPT_BYTES = 2**29  # of tiles, so that a stream need not build them for every row
@@ -105,7 +106,8 @@ class Region:
         basis = self.decoder.basis
         values = np.empty((coefficients.shape[2], len(periodic.odd), *lines.shape), basis.rows.dtype)
         length = max(2**22 // (basis.rank * lines.shape[1] * len(periodic.odd)), 16)
-        for start in range(0, len(lines), length):
+
+        def expand(start: int) -> None:
             points = lines[start : start + length].ravel()
             rows = basis.at(
                 slice(points[0], points[-1] + 1) if (np.diff(points) == 1).all() else points
@@ -114,6 +116,8 @@ class Region:
             values[:, :, start : start + length] = periodic.expand(
                 coefficients, periodic.transform(rows), rows[-1]
             )
+
+        each(expand, range(0, len(lines), length))
         flat = values.reshape(*values.shape[:2], -1)
         return flat if index is None else flat[:, :, index]
 

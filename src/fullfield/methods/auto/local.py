@@ -6,12 +6,13 @@ averaged over small shifts, which lowers its sampling error.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from fullfield import gaussian
 from fullfield.methods.auto.training import Fold, Training, descend
+from fullfield.threads import each
 
 SEARCH_CHANNELS = 300
 SEARCH_PAIRS = 200_000  # channels × sample values in one trial
@@ -195,11 +196,14 @@ def first_kernel(data: Training) -> Kernel:
     return Kernel(settings, data.periods, data.sample_positions.mean(0), data.sample.shape[1])
 
 
+_Problem = tuple[Fold, Sites, Sites, np.ndarray, np.ndarray, np.ndarray]
+
+
 def tuned_kernel(data: Training, kernel: Kernel) -> Kernel:
     """Minimise the held-out error. With many channels, each fold looks at its own part of the domain."""
     parts = [_part(data, kernel, index) for index in range(len(data.folds))]
 
-    def problems(kernel: Kernel) -> list[tuple[Fold, Sites, Sites, np.ndarray, np.ndarray, np.ndarray]]:
+    def problems(kernel: Kernel) -> list[_Problem]:
         result = []
         for fold, (channels, points) in zip(data.folds, parts, strict=True):
             rows = fold.scored[:: -(-len(fold.scored) // 60)]
@@ -221,13 +225,16 @@ def tuned_kernel(data: Training, kernel: Kernel) -> Kernel:
             )
         return result
 
-    def cost(settings: np.ndarray, trials: list = problems(kernel)) -> float:  # noqa: B008
-        trial, total = replace(kernel, settings=settings), 0.0
-        for fold, sensors, targets, noise, given, wanted in trials:
-            seen, unseen = trial.factors(sensors, fold.shares), trial.factors(targets, fold.shares)
-            pulls = np.linalg.solve(seen.among(noise), given.T).T.astype(np.float32)
-            total += np.square(pulls @ seen.covariance(unseen) - wanted).sum()
-        return total
+    def miss(trial: Kernel, problem: _Problem) -> float:
+        fold, sensors, targets, noise, given, wanted = problem
+        seen, unseen = trial.factors(sensors, fold.shares), trial.factors(targets, fold.shares)
+        pulls = np.linalg.solve(seen.among(noise), given.T).T.astype(np.float32)
+        return float(np.square(pulls @ seen.covariance(unseen) - wanted).sum())
+
+    plain = problems(kernel)
+
+    def cost(settings: np.ndarray, trials: list[_Problem] = plain) -> float:
+        return sum(each(partial(miss, replace(kernel, settings=settings)), trials, len(parts[0][0]) > 100))
 
     kernel = replace(kernel, settings=descend(cost, kernel.settings.tolist(), (0.9, 0.45)))
     if not data.beside:

@@ -13,6 +13,7 @@ import numpy as np
 from fullfield import gaussian
 from fullfield.methods.auto.training import Fold, descend
 from fullfield.methods.protocol import Record
+from fullfield.threads import each
 
 MOST_ROWS = 300
 REACH = 2
@@ -150,9 +151,10 @@ class Periodic:
         waves, _, rows, outputs = coefficients.shape
         parts = (coefficients.reshape(waves, -1, outputs) @ transformed).reshape(len(self.odd), 2 * waves, -1)
         field = parts.swapaxes(1, 2) @ _waves(self.axis.count, self.odd).swapaxes(1, 2)
-        return field.reshape(len(self.odd), rows, -1, self.axis.count).swapaxes(0, 1) + mean.mean(
-            -1, keepdims=True
-        )
+        level = np.nan_to_num(mean).sum(-1, keepdims=True) / np.isfinite(mean).sum(
+            -1, keepdims=True, dtype=mean.dtype
+        ).clip(1)
+        return field.reshape(len(self.odd), rows, -1, self.axis.count).swapaxes(0, 1) + level
 
 
 @dataclass(frozen=True)
@@ -262,16 +264,14 @@ class Trainer:
         return swing.reshape(fold.truth.shape) + fold.truth
 
     def learn(self) -> Periodic:
-        regressions = []
-        for lags in self.windows:
-            regression, rows = self._untrained(self.whole, lags, self.settings)
-            waves = np.arange(len(regression.spectra))
-            targets = np.kron(np.eye(2), np.c_[self.whole.coefficients[rows], np.ones(len(rows))]).astype(
-                np.float32
-            )
-            duals = np.linalg.inv(regression.gram(waves)) @ targets
-            duals[0, :, targets.shape[1] // 2 - 1 :: targets.shape[1] // 2] = (
-                0  # `expand` adds the mean along the axis
-            )
-            regressions.append(replace(regression, duals=duals))
-        return replace(self.blank, regressions=tuple(regressions))
+        return replace(self.blank, regressions=tuple(each(self._trained, self.windows)))
+
+    def _trained(self, lags: np.ndarray) -> Regression:
+        regression, rows = self._untrained(self.whole, lags, self.settings)
+        targets = np.c_[self.whole.coefficients[rows], np.ones(len(rows))]
+        duals = np.linalg.solve(
+            regression.gram(np.arange(len(regression.spectra))),
+            np.kron(np.eye(2), targets)[None].astype(np.float32),
+        )
+        duals[0, :, targets.shape[1] - 1 :: targets.shape[1]] = 0  # `expand` adds the mean along the axis
+        return replace(regression, duals=duals)

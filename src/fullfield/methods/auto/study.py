@@ -1,7 +1,7 @@
 """Training the experts of `auto`, and weighing them by cross-validation."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +17,7 @@ from fullfield.methods.auto.periodic import Lines, Periodic, Trainer
 from fullfield.methods.auto.training import Fold, Training, descend
 from fullfield.methods.auto.window import Shape, choose_shapes
 from fullfield.methods.protocol import Record
+from fullfield.threads import each
 
 MODES = (False, True)  # two-sided, causal
 
@@ -152,7 +153,7 @@ class Study:
 
     @cached_property
     def tracked(self) -> list[Tracked]:
-        return [self._track(k, self.noise) for k in range(len(self.data.folds))]
+        return each(partial(self._track, noise=self.noise), range(len(self.data.folds)), self.data.rank > 100)
 
     @cached_property
     def _by_dynamics(self) -> dict[bool, list[np.ndarray]]:
@@ -171,7 +172,9 @@ class Study:
     @cached_property
     def _by_periodic(self) -> dict[bool, list[np.ndarray]]:
         trainer = self._trainer
-        return {c: [trainer.held_out(fold, c) for fold in self.data.folds] for c in MODES} if trainer else {}
+        return (
+            {c: each(partial(trainer.held_out, causal=c), self.data.folds) for c in MODES} if trainer else {}
+        )
 
     @cached_property
     def periodic(self) -> Periodic | None:
@@ -198,7 +201,7 @@ class Study:
         if self._miss([self._local_estimate(data.folds[0], first)]) > 1.5 * rival:
             return [first]
         kernel = tuned_kernel(data, first.local.kernel)
-        return [self._view(fold, kernel) for fold in data.folds]
+        return each(partial(self._view, kernel=kernel), data.folds)
 
     @cached_property
     def _by_local(self) -> list[np.ndarray]:
@@ -226,7 +229,10 @@ class Study:
 
     @cached_property
     def _by_window(self) -> dict[bool, list[tuple[np.ndarray, np.ndarray]]]:
-        return {shape.causal: [shape.held_out(fold) for fold in self.data.folds] for shape in self._shapes}
+        return {
+            shape.causal: each(shape.held_out, self.data.folds, len(self.data.times) > 400)
+            for shape in self._shapes
+        }
 
     # The stack.
 
