@@ -50,9 +50,14 @@ def main() -> None:
         f"fit, as a command: {fitting:.1f} s, {memory:.2f} GiB, {fitting / floor:.2f} × (two reads + products)"
     )
 
+    fitted, readings = ff.load(model), ff.sample(path, ff.Sensors.every(ff.open(path), every), during=":12")
+    weights, modes = np.ones((len(readings), MODES), "f4"), fitted.basis.at(slice(None)).modes[:, 0]
+    batch = seconds(lambda: fitted.reconstruct(readings), 5) / seconds(lambda: weights @ modes, 5)
+    print(f"reconstructing {len(readings)} snapshots: {batch:.2f} × the bare product")
+
     values = xr.open_dataset(path, chunks={"x": planes}).u.data.reshape(count, -1)
     swing = (values - values.mean(0)).T
-    for iterations in range(4):
+    for iterations in range(1, 4):
         found = []
 
         def decompose(iterations: int = iterations, found: list = found) -> None:

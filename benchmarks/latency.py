@@ -52,6 +52,7 @@ def main(path: str) -> None:
                 start = time.perf_counter()
                 live.update(row)
                 laps.append(time.perf_counter() - start)
+            laps = laps[-40:]  # once the filter's covariances have settled
             bare = np.median([seconds(lambda: forty[:, 0].copy() @ forty) for _ in laps])
             print(
                 f"  update at {at or 'all points'}: {np.median(laps) * 1e6:.0f} µs, {np.median(laps) / bare:.2f} × a 40-mode product"

@@ -106,8 +106,11 @@ class Patch:
 
 def product(weights: np.ndarray, patterns: np.ndarray) -> np.ndarray:
     """(time, k) @ (k, variable, point), without copying a slice of the points."""
-    result = np.empty((len(weights), *patterns.shape[1:]), patterns.dtype)
-    np.matmul(weights.astype(patterns.dtype, copy=False), patterns.swapaxes(0, 1), out=result.swapaxes(0, 1))
+    weights, shape = weights.astype(patterns.dtype, copy=False), (len(weights), *patterns.shape[1:])
+    if patterns.flags.c_contiguous:
+        return (weights @ patterns.reshape(len(patterns), -1)).reshape(shape)
+    result = np.empty(shape, patterns.dtype)
+    np.matmul(weights, patterns.swapaxes(0, 1), out=result.swapaxes(0, 1))
     return result
 
 

@@ -40,13 +40,14 @@ def condition(prior: np.ndarray, operator: np.ndarray, noise: np.ndarray) -> Upd
         return Update(gain, (covariance + covariance.T) / 2, precision.diagonal().copy(), precision)
     root, scale = square_root(prior), 1 / np.sqrt(noise)[:, None]
     whitened = (operator * scale) @ root
-    information = whitened.T @ whitened + np.eye(size)
+    information = whitened.T @ whitened
     if information.trace() < 1e7:
+        information.flat[:: size + 1] += 1
         unmix = _inverse_lower(np.linalg.cholesky(information)).T
         factor = whitened @ unmix
     else:  # nearly exact observations: the same factors from a QR, which does not square the condition
         factor, unmix = np.split(np.linalg.qr(np.vstack([whitened, np.eye(size)]))[0], [count])
-    spread, precision = root @ unmix, (1 - np.vecdot(factor, factor)).clip(1e-14) / noise
+    spread, precision = root @ unmix, np.maximum(1 - np.vecdot(factor, factor), 1e-14) / noise
     factor *= scale
     return Update(spread @ factor.T, spread @ spread.T, precision, factor, 1 / noise)
 

@@ -1,5 +1,7 @@
 """The `fullfield` command: arguments to calls. Heavy imports wait until a command runs."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -61,6 +63,9 @@ def _interrupted(number: int, frame: object) -> None:
 
 
 def main() -> None:
+    # Collecting garbage among the objects of imports, then and at exit, is a sixth of a short job.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log.setLevel(logging.INFO)
     log.addHandler(logging.StreamHandler())
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -87,6 +87,7 @@ class Kernel:
     origin: np.ndarray
     variables: int
     shift: int = 0  # in grid points; 0 for no averaging
+    uniform: bool = False  # allow for a uniform change, as of the free stream, that training never showed
 
     def factors(self, sites: Sites, shares: np.ndarray) -> Factors:
         leading, stationary, length, nugget, power = np.exp(self.settings[:5]).tolist()
@@ -99,7 +100,8 @@ class Kernel:
         variance = np.einsum("kp,kp->p", rest, rest) + np.square(sites.rows[-1])
         steady = stationary * typical * (variance / typical) ** min(power, 1)
         amplitude = np.sqrt(steady) * (sites.variable == np.arange(self.variables)[:, None])
-        whole = np.concatenate([whole, amplitude], dtype=np.float32)  # a uniform shift, as of the free stream
+        if self.uniform:
+            whole = np.concatenate([whole, amplitude], dtype=np.float32)
         variance = (variance + steady + np.einsum("kp,kp->p", whole, whole)) * (1 + max(nugget, 1e-5))
         offsets, wraps = sites.positions - self.origin, self.periods > 0
         radius, lengths = self.periods[wraps] / (2 * np.pi), np.exp(self.settings[5:])

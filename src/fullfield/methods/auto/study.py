@@ -1,6 +1,6 @@
 """Training the experts of `auto`, and weighing them by cross-validation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import combinations
 
@@ -211,7 +211,9 @@ class Study:
 
     @cached_property
     def local(self) -> Local | None:
-        return Local.learn(self.data.whole, self._views[0].local.kernel) if self._views else None
+        if not self._views:
+            return None
+        return Local.learn(self.data.whole, replace(self._views[0].local.kernel, uniform=True))
 
     # The window expert.
 
