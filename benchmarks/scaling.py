@@ -1,6 +1,6 @@
 """Every command and method, through the command line and through Python, at growing sizes.
 
-python benchmarks/scaling.py [SIZE...]
+python benchmarks/scaling.py [SIZE...] [STEP...]
 """
 
 import json
@@ -52,8 +52,8 @@ json.dump(time.perf_counter() - start, open('seconds.json', 'w'))
 """
 
 
-def main(sizes: list[str]) -> None:
-    cells: dict[str, list[str]] = {step: [] for step in STEPS}
+def main(sizes: list[str], steps: list[str]) -> None:
+    cells: dict[str, list[str]] = {step: [] for step in steps}
     for size in sizes:
         count, shape, k = SIZES[size]
         folder, n = WORK / f"scaling-{count}-{shape[0]}", -(-shape[0] // k) * -(-shape[1] // k)
@@ -62,7 +62,8 @@ def main(sizes: list[str]) -> None:
                 f"from synthetic import *; waves(Path({str(folder / name)!r}), {count}, {shape}, gaps={gaps})"
             )
             process("-c", make, cwd=Path(__file__).parent)
-        for step, (line, call) in STEPS.items():
+        for step in steps:
+            line, call = STEPS[step]
             wall, memory = process("-m", "fullfield", *line.format(k=k, n=n).split(), cwd=folder)
             process("-c", SCRIPT.format(k=k, call=call.format(n=n)), cwd=folder)
             cells[step].append(
@@ -76,4 +77,4 @@ def main(sizes: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(SIZES))
+    main(*([word for word in known if word in sys.argv] or list(known) for known in (SIZES, STEPS)))

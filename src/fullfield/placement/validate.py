@@ -16,6 +16,7 @@ from fullfield.placement.experts import Kriging, Smoother, Task, windowed
 from fullfield.placement.prior import Prior
 from fullfield.placement.rules import Rules
 from fullfield.placement.search import choose
+from fullfield.threads import pool
 
 BLENDS = np.linspace(0, 1, 5)  # the local expert's share of the estimate
 HOPELESS = 1.2  # an expert whose error is this many times another's, on sensors at random
@@ -87,10 +88,13 @@ class Validator:
 
     def curve(self, count: int) -> np.ndarray:
         """The error from the first 0, 1, ... sensors of a layout with `count` new ones."""
-        sums = []
-        for index, experts in enumerate(track(self._by_fold, "Cross-validating", len(self._by_fold))):
-            priors = [expert.prior() for expert in experts if count]
-            sums.append(self._sums(index, choose(priors, self.rules, count)))
+        folds = self._by_fold
+
+        def judged(index: int) -> np.ndarray:
+            return self._sums(index, choose([e.prior() for e in folds[index] if count], self.rules, count))
+
+        with pool(len(folds)) as threads:
+            sums = list(track(threads.map(judged, range(len(folds))), "Cross-validating", len(folds)))
         return _relative(np.sum(sums, 0)).min(1)
 
     def merit(self, sites: list[int]) -> tuple[np.ndarray, np.ndarray]:
