@@ -19,7 +19,8 @@ def training(name: str, count: int, shape: tuple[int, int], every: int, **option
             fit = ff.fit(data, sensors, method="svdnet", split=split, **options)
         loss, test = fit.method.training_loss, fit.validation.table("test")["rrmse"]["total"]
         print(
-            f"{name}, {device}: {fit.validation.seconds:.1f} s, {len(loss)} epochs, loss after 10 {loss[9]:.6g}, test RRMSE {test:.4g}%"
+            f"{name}, {device}: {fit.validation.seconds:.1f} s, {len(loss)} epochs, "
+            f"loss after 10 {loss[9]:.6g}, test RRMSE {test:.4g}%"
         )
 
 

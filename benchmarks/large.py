@@ -44,11 +44,10 @@ def main() -> None:
     ours = float(np.square(ff.load(model).basis.at(slice(None)).modes, dtype=float).sum())
     floor = 2 * reading + products
     print(
-        f"{count * nx * ny * 4 / 1e9:.1f} GB; one read {reading:.1f} s; Gram matrix and projection {products:.1f} s"
+        f"{count * nx * ny * 4 / 1e9:.1f} GB; one read {reading:.1f} s; "
+        f"Gram matrix and projection {products:.1f} s"
     )
-    print(
-        f"fit, as a command: {fitting:.1f} s, {memory:.2f} GiB, {fitting / floor:.2f} × (two reads + products)"
-    )
+    print(f"fit command: {fitting:.1f} s, {memory:.2f} GiB, {fitting / floor:.2f} × (two reads + products)")
 
     fitted, readings = ff.load(model), ff.sample(path, ff.Sensors.every(ff.open(path), every), during=":12")
     weights, modes = np.ones((len(readings), MODES), "f4"), fitted.basis.at(slice(None)).modes[:, 0]
@@ -71,7 +70,8 @@ def main() -> None:
 
         elapsed, energy = seconds(decompose), float(np.square(found[1], dtype=float).sum()) / count
         print(
-            f"svd_compressed, {iterations} power iterations: {elapsed:.1f} s ({elapsed / fitting:.1f} ×), {energy / ours:.5f} of our energy"
+            f"svd_compressed, {iterations} power iterations: {elapsed:.1f} s ({elapsed / fitting:.1f} ×), "
+            f"{energy / ours:.5f} of our energy"
         )
         if energy > (1 - 1e-4) * ours:
             break

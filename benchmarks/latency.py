@@ -44,7 +44,8 @@ def main(path: str) -> None:
         weights = np.ones((len(readings), len(modes)), "f4")
         batch, bare = seconds(lambda: model.reconstruct(readings), 7), seconds(lambda: weights @ modes, 7)  # noqa: B023
         print(
-            f"noise {noise}: batch of {len(readings)}: {batch * 1e3:.0f} ms, {batch / bare:.2f} × the bare product"
+            f"noise {noise}: batch of {len(readings)}: {batch * 1e3:.0f} ms, "
+            f"{batch / bare:.2f} × the bare product"
         )
         for at in (None, [[2.0, 0.3]]):
             live, laps = model.stream(at=at), []
@@ -55,7 +56,8 @@ def main(path: str) -> None:
             laps = laps[-40:]  # once the filter's covariances have settled
             bare = np.median([seconds(lambda: forty[:, 0].copy() @ forty) for _ in laps])
             print(
-                f"  update at {at or 'all points'}: {np.median(laps) * 1e6:.0f} µs, {np.median(laps) / bare:.2f} × a 40-mode product"
+                f"  update at {at or 'all points'}: {np.median(laps) * 1e6:.0f} µs, "
+                f"{np.median(laps) / bare:.2f} × a 40-mode product"
             )
 
 

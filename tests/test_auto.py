@@ -139,6 +139,23 @@ def test_a_nonlinear_family_of_steady_cases_is_learnt():
     assert error(ff.fit(train, sensors).reconstruct(ff.sample(test, sensors)), test) < 2
 
 
+def test_a_network_is_taken_on_for_a_long_nonlinear_record():
+    rng = np.random.default_rng(0)
+    a = rng.uniform(-1, 1, (2600, 4))
+    bent = np.sin(3 * a[:, 0] * a[:, 1] + 2 * a[:, 2]) * abs(a[:, 3])
+    data = ff.open(np.column_stack([a, *[bent] * 8]), dims="time,x", names="u")
+    sensors, train, test = (
+        pd.DataFrame({"x": range(4)}),
+        data.isel(time=slice(2400)),
+        data.isel(time=slice(2400, None)),
+    )
+    train.coords["run"] = train.time.astype(int)
+    with_network, without = (
+        ff.fit(train, sensors, without=w).reconstruct(ff.sample(test, sensors)) for w in (None, "network")
+    )
+    assert error(with_network, test) < 0.7 * error(without, test)
+
+
 @pytest.mark.parametrize(("repeat_end", "every"), [(False, "x=6,y=1"), (True, "x=6,y=1"), (False, "x=6,y=3")])
 def test_a_uniform_periodic_axis_multiplies_the_data(repeat_end, every):
     data = turbulence(160, shape=(12, 48), length=1.5)

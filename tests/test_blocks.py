@@ -1,6 +1,5 @@
 """The same results in memory, block by block from disk, and on a cluster."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -75,7 +74,7 @@ def test_any_chunking_takes_at_most_three_passes(
     field = model.reconstruct(readings, std=True)
     assert field.u.chunks and len(field.u.chunks[1]) > 1
     assert error(field, later) < 1e-3 and ff.score(later, field, model=model).error < 1e-3
-    assert os.listdir(tmp_path) == ["model.zarr"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "model.zarr"]
 
 
 @pytest.mark.parametrize("periodic", [None, "x"])

@@ -2,11 +2,11 @@
 
 import io
 import json
-import os
 import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -79,7 +79,7 @@ def test_virtual_sensors_in_a_batch_and_from_standard_input(run, readings):
 def test_standard_input_can_fill_a_field(run, readings, later):
     run("reconstruct model.nc - --causal -o field.nc", stdin=readings.to_csv(sep=";", decimal=","))
     assert error(xr.load_dataset("field.nc"), later) < 1e-3
-    assert not [name for name in os.listdir() if name.startswith(".")]
+    assert not list(Path().glob(".*"))
 
 
 def test_each_row_is_answered_before_the_next_and_ctrl_c_ends_cleanly(run, readings):
@@ -110,10 +110,10 @@ def test_each_row_is_answered_before_the_next_and_ctrl_c_ends_cleanly(run, readi
     ],
 )
 def test_a_mistake_ends_in_one_line_and_writes_nothing(run, line, cause):
-    before = {name: os.stat(name).st_mtime_ns for name in os.listdir()}
+    before = {path: path.stat().st_mtime_ns for path in Path().iterdir()}
     message = run(line)
     assert message.startswith("fullfield: ") and cause in message and "\n" not in message
-    assert {name: os.stat(name).st_mtime_ns for name in os.listdir()} == before
+    assert {path: path.stat().st_mtime_ns for path in Path().iterdir()} == before
 
 
 def test_damaged_and_newer_models_are_refused(run, tmp_path):
@@ -132,6 +132,7 @@ def test_damaged_and_newer_models_are_refused(run, tmp_path):
     [
         ("--help", "numpy"),
         ("reconstruct model.nc readings.csv --std -o f.nc", "jax matplotlib scipy pyvista zarr"),
+        ("reconstruct model.nc readings.csv -o f.zarr", "jax dask.array"),
     ],
 )
 def test_commands_import_only_what_they_need(run, line, unwanted):

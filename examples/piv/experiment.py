@@ -1,4 +1,4 @@
-"""Write a synthetic wind-tunnel experiment: slow, gappy PIV of an irregular vortex street, and fast wall taps.
+"""Write a synthetic experiment: slow, gappy PIV of an irregular vortex street, and fast wall taps.
 
 python examples/piv/experiment.py FOLDER
 """

@@ -301,9 +301,7 @@ def project(blocks: Blocks, coefficients: np.ndarray, allocate: Allocate | None 
     return Basis(rows)
 
 
-def block_modes(
-    columns: list[np.ndarray], points: slice, weights: np.ndarray, store: Any
-) -> np.ndarray | None:
+def block_modes(columns: list[np.ndarray], points: slice, weights: np.ndarray, store: Any) -> Any:
     rows = np.empty((len(weights) + 3, len(columns), columns[0].shape[1]), weights.dtype)
     for v, values in enumerate(columns):
         for tile in _tiles(values, 256):

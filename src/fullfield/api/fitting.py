@@ -24,6 +24,7 @@ from fullfield.io import store as stores
 from fullfield.io.output import whole
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods import svdnet
+from fullfield.methods.auto import EXPERTS
 from fullfield.methods.auto.fitting import Plan, prepare
 from fullfield.methods.protocol import Record
 from fullfield.model import Model, load
@@ -125,6 +126,10 @@ def _check_options(method: str, options: dict[str, Any]) -> None:
             "add --method svdnet" if set(unknown) <= set(known["svdnet"]) else "see `fullfield fit --help`"
         )
         raise FullfieldError(f"{method} has no option {listing(unknown)}; {remedy}.")
+    if unknown := [name for name in words(options.get("without")) if name not in (*EXPERTS[:-1], "network")]:
+        raise FullfieldError(
+            f"There is no expert {listing(unknown)}; choose from {listing(EXPERTS[:-1])}, network."
+        )
     if options.get("modes") is not None and options["modes"] < 1:
         raise FullfieldError("--modes must be at least 1.")
 

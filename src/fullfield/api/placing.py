@@ -18,6 +18,7 @@ from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.auto.dynamics import Recipe
 from fullfield.methods.auto.fitting import Plan
 from fullfield.model.readings import Times
+from fullfield.model.validation import NO_SKILL
 from fullfield.placement import Placement
 from fullfield.placement.counting import feasible_counts, settle
 from fullfield.placement.experts import Smoother
@@ -224,7 +225,8 @@ def _targets(field: Field, focus: Regions, seed: int) -> tuple[np.ndarray, np.nd
 def _verdict(new: int, installed: int, error: float, terms: list[str], focused: bool) -> str:
     sensors = f"{installed} installed" + f" and {new} new" * bool(new) if installed else f"{new}"
     return (
-        f"With {', '.join([sensors + ' sensor' + 's' * (new + installed > 1), *terms])}, expect an error of "
-        f"{error:.3g}% of the fluctuations{' in the focus' * focused} (cross-validated; "
+        ("No skill. " if error > NO_SKILL else "")
+        + f"With {', '.join([sensors + ' sensor' + 's' * (new + installed > 1), *terms])}, expect an "
+        f"error of {error:.3g}% of the fluctuations{' in the focus' * focused} (cross-validated; "
         "the mean field leaves 100%)."
     )

@@ -73,10 +73,8 @@ def place(
         from fullfield.report import check_report
 
         check_report(report, inputs, output)
-    runs, shared = (
-        [o.opened(path, arguments) for path in data],
-        {"periodic": periodic, "during": during, "seed": seed},
-    )
+    runs = [o.opened(path, arguments) for path in data]
+    shared = {name: arguments[name] for name in ("periodic", "during", "seed")}
     placement = ff.place(
         runs,
         n,

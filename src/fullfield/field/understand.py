@@ -168,7 +168,7 @@ def cropped(data: xr.Dataset, region: Ranges) -> xr.Dataset:
 
 
 def on_layout(data: xr.Dataset, layout: Layout, other: str, subset: bool = False) -> xr.Dataset:
-    """`data` with its points in the order of `layout`, which has the same points or, if `subset`, some of them."""
+    """`data` with its points in the order of `layout`, which has them all or, if `subset`, some."""
     own = layout_of(data)
     refusal = FullfieldError(
         f"{source_of(data)} and {other} have different points; resample one onto the other."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from fullfield.messages import FullfieldError, listing
 from fullfield.placement.rules import Quota, distances
 from fullfield.sensors import Probe, Sensors
 
-Region = (
+Region: TypeAlias = (
     str
     | PathLike[str]
     | Mapping[str, tuple[float, float]]
@@ -25,7 +25,7 @@ Region = (
     | pd.DataFrame
     | Sensors
 )
-Regions = Region | list[Region] | tuple[Region, ...] | None
+Regions: TypeAlias = Region | list[Region] | tuple[Region, ...] | None
 Quotas = str | Mapping[Any, int] | Iterable[str | tuple[Region, int]] | None
 
 

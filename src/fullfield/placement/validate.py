@@ -99,7 +99,9 @@ class Validator:
 
     def merit(self, sites: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """Each sensor's contribution to those before it, and the cost of its loss, on held-out rows."""
-        errors = _relative(sum(self._sums(index, sites, True) for index in range(len(self.data.folds))))
+        errors = _relative(
+            np.sum([self._sums(index, sites, True) for index in range(len(self.data.folds))], 0)
+        )
         growing, without = np.split(errors.min(1), [len(sites) + 1])
         return -np.diff(growing), without - growing[-1]
 

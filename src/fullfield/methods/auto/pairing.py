@@ -37,7 +37,7 @@ def timeline(field: Field, recorded: list[Record] | None) -> tuple[np.ndarray, R
         start = times[-1][-1] + RUN_GAP * step
     if not recorded:
         return np.concatenate(times), None
-    record = Record(*map(np.concatenate, zip(*parts, strict=True)))
+    record = Record(np.concatenate([t for t, _ in parts]), np.concatenate([v for _, v in parts]))
     if not len(record.times):
         read, taken = (f"{t.min():g} to {t.max():g}" for t in (recorded[0].times, field.times))
         raise FullfieldError(
@@ -64,9 +64,7 @@ def calibrated(
     beside = pd.Series(spread).groupby(np.array(channels.sensors)).transform("max").to_numpy()
     own = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-12 * abs(mean) + 1e-9 * beside)
     if (dead := (own == 0) & channels.placed & (np.square(seen).mean(0) > 1e-4)).any():
-        note(
-            f"The readings of {listing(np.array(channels.names)[dead])} never change, so the model ignores them."
-        )
+        note(f"The readings of {listing(np.array(channels.names)[dead])} never change; they are ignored.")
         clean, seen, gain = clean * ~dead, seen * ~dead, gain * ~dead
     energy = np.square(seen).sum(0).clip(1e-300)
     slope = (swing * gain * seen).sum(0) / energy
