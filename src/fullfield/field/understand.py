@@ -151,8 +151,8 @@ def cropped(data: xr.Dataset, region: Ranges) -> xr.Dataset:
     inside, ranges = xr.Variable((), True), parse_ranges(region, layout)
     longitude = layout.geographic("longitude")
     if layout.is_grid and longitude in ranges and np.isfinite(ranges[longitude]).all():
-        low, values = ranges[longitude][0], data[longitude]
-        data = data.assign_coords({longitude: values.copy(data=low + (values.values - low) % 360)}).sortby(
+        low, turns = ranges[longitude][0], data[longitude]
+        data = data.assign_coords({longitude: turns.copy(data=low + (turns.values - low) % 360)}).sortby(
             longitude
         )
         layout = layout_of(data := data.drop_duplicates(longitude))

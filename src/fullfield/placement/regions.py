@@ -59,7 +59,7 @@ class Space:
         if isinstance(region, str) and "=" not in region:
             raise self._unknown(region, "a box (x=0:4,y=:1), a sphere (x=1,y=0,radius=2), a table's file")
         inside = np.ones(len(self.points), bool)
-        for axis, (low, high) in parse_ranges(region, self.layout).items():
+        for axis, (low, high) in parse_ranges(region, self.layout).items():  # type: ignore[arg-type]
             # In the coordinate's own precision, so that a limit typed as printed includes its point.
             kind = np.result_type(self.layout.coords[axis].dtype, np.float32)
             values = self.positions[:, self.layout.axes.index(axis)].astype(kind)
@@ -88,7 +88,8 @@ class Space:
 
     def quotas(self, given: Quotas, exact: bool) -> list[Quota]:
         """From "3:REGION" texts, (region, count) pairs or a mapping of regions to counts."""
-        option, quotas = "--exactly" if exact else "--at-most", []
+        option = "--exactly" if exact else "--at-most"
+        quotas: list[Any] = []
         for item in (
             [given]
             if isinstance(given, str)
