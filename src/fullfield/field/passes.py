@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from math import gcd, prod
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -151,8 +151,12 @@ def by_points(field: Field, folder: Path | None = None) -> Iterator[Blocks]:
         return
     box = field.layout.boxes(Blocks(field).ranges[0])[0]
     sides = {dim: side.stop - side.start for dim, side in box.items()}
-    rereads = [prod(max(chunk[d] / n, 1) for d, n in sides.items()) for chunk in _chunk_shapes(field)]
-    if max(rereads, default=1) <= 1.5:
+    cut = {dim: n for dim, n in sides.items() if n < field.parts[0].sizes[dim]}
+    # A block also reads the rest of every chunk that it touches.
+    rereads = [
+        prod(1 + (chunk[d] - gcd(chunk[d], n)) / n for d, n in cut.items()) for chunk in _chunk_shapes(field)
+    ]
+    if max(rereads, default=1) <= 1.3:
         yield Blocks(field)
         return
     with tempfile.TemporaryDirectory(prefix=".fullfield-", dir=folder) as scratch:

@@ -201,12 +201,13 @@ def choose_shapes(data: Training, rival: float, neural: bool = True) -> list[Sha
         if linear_error < 1.02 * error:
             shape = linear
         elif neural and len(data.times) >= NETWORK_FROM and 1e-3 < error < 0.9 * linear_error:
-            # One network serves every fold, so it sees none of their held-out rows.
-            unseen = Fold(
-                data,
-                np.flatnonzero(np.bincount(np.concatenate([f.train for f in data.folds])) == len(data.folds)),
-                folds[0].test,
-            )
+            # One network serves every fold, so it sees nothing that they hold out of a tested run.
+            allowed = np.ones(len(data.times), bool)
+            for fold in data.folds:
+                allowed &= np.isin(np.arange(len(allowed)), fold.train) | ~np.isin(
+                    data.runs, data.runs[fold.test]
+                )
+            unseen = Fold(data, np.flatnonzero(allowed), folds[0].test)
             if len(unseen.train) >= NETWORK_FROM / 2:
                 start = replace(shape, reach=min(max(shape.reach, 10), longest))
                 shape = min(
