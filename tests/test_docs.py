@@ -38,7 +38,9 @@ def demo(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "page", filter(examples, [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]), ids=lambda p: p.name
+    "page",
+    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples(page)],
+    ids=lambda p: p.name,
 )
 def test_the_examples_run(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(demo, tmp_path / "work"))
