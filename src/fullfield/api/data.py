@@ -85,9 +85,9 @@ def sample(
         )
     else:
         channels, values = channels.sample(field)
-    levels = channels.with_noise(noise_levels(noise, field.layout.variables, scales)).noise
-    if np.nan_to_num(levels).any():
-        values = values + np.nan_to_num(levels) * np.random.default_rng(seed).normal(size=values.shape)
+    channels = channels.with_noise(noise_levels(noise, field.layout.variables, scales))
+    if np.nan_to_num(channels.noise).any():
+        values = channels.noisy(values, seed)
     index = field.layout.clock.coordinate(field.times).to_index().rename("time")
     return pd.DataFrame(values, index, list(channels.names))
 

@@ -205,13 +205,11 @@ class _Job:
             mean = basis.project(blocks, survey.scores[:, :0])
             channels, readings = self._observed(survey)
             if self.recorded:
-                runs = np.split(self.field.times, np.flatnonzero(np.diff(self.field.runs)) + 1)
+                runs = self.field.times_by_run()
                 records = self.recorded * len(runs) if len(self.recorded) == 1 else self.recorded
                 readings = np.concatenate([r.at(t) for r, t in zip(records, runs, strict=True)])
             else:
-                readings = readings + np.nan_to_num(channels.noise) * np.random.default_rng(self.seed).normal(
-                    size=readings.shape
-                )
+                readings = channels.noisy(readings, self.seed)
             method = svdnet.fit(blocks.field, channels, readings, n_train, options)
         validation = assess_network(self.field, survey, points, channels, readings, method, n_train)
         return Model(self.field.layout, channels, mean, method, self._step, validation)
@@ -247,8 +245,8 @@ def readings_during(
     """The readings for some snapshots of one run: the real ones, else samples with the stated noise."""
     if readings is None:
         table = sample(run, sensors)
-        noise = np.random.default_rng([seed, 1 + run.runs[0]]).normal(size=table.shape)
-        return table + np.nan_to_num(model.sensors.noise) * noise
+        values = model.sensors.noisy(table.to_numpy(), [seed, 1 + run.runs[0]])
+        return pd.DataFrame(values, table.index, table.columns)
     source = readings[run.runs[0] % len(readings)] if isinstance(readings, list | tuple) else readings
     table = table_of(source, run.layout.clock, time_scale)
     times, slack = run.layout.clock.numbers(table.index), np.nan_to_num(model.step) / 2

@@ -96,6 +96,9 @@ class Field:
         regular = abs(np.diff(self.times) / self.step - 1) <= STEP_TOLERANCE
         return np.r_[False, regular & (np.diff(self.runs) == 0)]
 
+    def times_by_run(self) -> list[np.ndarray]:
+        return np.split(self.times, np.flatnonzero(np.diff(self.runs)) + 1)
+
     def select(self, rows: slice | np.ndarray) -> "Field":
         """Some of the snapshots, still unread; `rows` must ascend."""
         index, parts, start = np.arange(len(self))[rows], [], 0

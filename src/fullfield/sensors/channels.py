@@ -108,6 +108,10 @@ class Channels:
             self, noise=np.where(np.isnan(self.noise), np.r_[levels, np.nan][self.variable], self.noise)
         )
 
+    def noisy(self, values: np.ndarray, seed: int | list[int]) -> np.ndarray:
+        """(time, channel) values plus Gaussian noise at each channel's stated level."""
+        return values + np.nan_to_num(self.noise) * np.random.default_rng(seed).normal(size=values.shape)
+
     def _refuse_blind(self, cause: str) -> None:
         blind, sensors = self.probe.blind & self.placed, np.array(self.sensors)
         if np.isin(sensors[blind], sensors[~blind]).any():

@@ -127,7 +127,7 @@ def prepare(
     noise, gain = np.nan_to_num(channels.noise), np.r_[gains, 0][channels.variable]
     clean, offset, _ = centred(clean, float)
     if record is None:
-        record = Record(times, offset + clean + noise * np.random.default_rng(seed).normal(size=clean.shape))
+        record = Record(times, channels.noisy(offset + clean, seed))
         clean, noise = clean * gain, noise * gain
     else:
         clean, offset, gain, noise = calibrated(clean * gain, record.at(times), gain, channels, field.source)

@@ -15,7 +15,7 @@ RUN_GAP = 100_000  # steps put between runs, so that nothing links them
 
 def timeline(field: Field, recorded: list[Record] | None) -> tuple[np.ndarray, Record | None]:
     """The snapshots and readings of all runs on one time line, with a wide gap between runs."""
-    runs = np.split(field.times, np.flatnonzero(np.diff(field.runs)) + 1)
+    runs = field.times_by_run()
     steps = [field.step, *(usual_step(record.times) for record in recorded or [])]
     step = next((step for step in steps if np.isfinite(step)), 1.0)
     if recorded and len(recorded) == 1 and (np.diff(field.times) <= 0).any():
