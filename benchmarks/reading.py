@@ -22,7 +22,7 @@ import pyvista as pv
 import xarray as xr
 from scipy.io import loadmat, savemat
 
-from fullfield.io.formats import from_array, open_field, write_field
+from fullfield.io.fields.formats import from_array, open_field, write_field
 
 # Snapshots and points along a side, for arrays and for formats with a file to each snapshot.
 SIZES = {

@@ -12,7 +12,7 @@ from fullfield.basis import survey
 from fullfield.field import Field
 from fullfield.field.passes import by_points
 from fullfield.field.understand import Ranges, cropped, fields_only
-from fullfield.io.formats import from_array, open_field, write_field
+from fullfield.io.fields.formats import from_array, open_field, write_field
 from fullfield.messages import FullfieldError
 from fullfield.model.readings import Times, chosen_rows
 from fullfield.sensors import Channels, Sensors, noise_levels

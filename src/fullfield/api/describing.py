@@ -11,9 +11,10 @@ from fullfield.api.data import Source, open
 from fullfield.field import Field
 from fullfield.field.clock import usual_step
 from fullfield.field.layout import Layout
-from fullfield.io import probes, store
-from fullfield.io.readings import is_long, read_readings
-from fullfield.io.tables import read_sensors
+from fullfield.io import store
+from fullfield.io.tables import probes
+from fullfield.io.tables.readings import is_long, read_readings
+from fullfield.io.tables.sensors import read_sensors
 from fullfield.messages import FullfieldError
 from fullfield.model import load
 

@@ -62,7 +62,7 @@ def place(
     arguments = dict(locals())
     from fullfield.io.cells import number
     from fullfield.io.output import check_output
-    from fullfield.io.tables import write_table
+    from fullfield.io.tables.sensors import write_table
 
     regions = [*(allow or []), *(forbid or []), *(focus or [])]
     regions += [quota.partition(":")[2] for quota in (at_most or []) + (exactly or [])]

@@ -52,8 +52,8 @@ def reconstruct(
     if scheduler is None:
         spare_dask(model, readings, ahead)
     from fullfield.field.passes import cluster
-    from fullfield.io.formats import check_writable, write_field
-    from fullfield.io.tables import write_table
+    from fullfield.io.fields.formats import check_writable, write_field
+    from fullfield.io.tables.sensors import write_table
     from fullfield.model import feed
     from fullfield.model.sites import as_table
 

@@ -45,7 +45,7 @@ def sample(
     fullfield sample wake.mat --dims var,y,x,time --names u,v --sensors sensors.csv -o readings.csv
     """
     from fullfield.io.output import check_output
-    from fullfield.io.tables import write_table
+    from fullfield.io.tables.sensors import write_table
 
     check_output(output, inputs := o.paths(data, sensors))
     field = o.opened(data, locals())

@@ -84,7 +84,7 @@ def repair(
     \b
     fullfield repair 'piv/*.vec' --dt 0.1 --std -o filled.nc
     """
-    from fullfield.io.formats import check_writable, write_field
+    from fullfield.io.fields.formats import check_writable, write_field
 
     check_writable(output, [data])
     field = ff.repair(o.opened(data, locals()), std=std, seed=seed)

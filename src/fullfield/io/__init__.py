@@ -1,1 +1,1 @@
-"""Reading and writing files: one module per format, each imported only when it is used."""
+"""Reading and writing files: `fields`, `tables`, and what the two share."""

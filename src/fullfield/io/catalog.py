@@ -28,7 +28,7 @@ class Format:
 
     def module(self) -> ModuleType:
         with needs_pyvista(f"{self.name} files"):
-            return importlib.import_module(f"fullfield.io.{self.module_name}")
+            return importlib.import_module(f"fullfield.io.fields.{self.module_name}")
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import xarray as xr
 
 from fullfield.basis import Basis
 from fullfield.field.clock import is_dated
-from fullfield.io.readings import match_columns, stream_rows
+from fullfield.io.tables.readings import match_columns, stream_rows
 from fullfield.messages import FullfieldError, note
 from fullfield.model.live import Live
 from fullfield.model.model import recorded

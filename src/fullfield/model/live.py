@@ -9,7 +9,7 @@ import pandas as pd
 
 from fullfield.field import Clock
 from fullfield.field.matrix import MISSING_FROM
-from fullfield.io.readings import match_columns
+from fullfield.io.tables.readings import match_columns
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.protocol import Stream
 from fullfield.model.sites import Sites

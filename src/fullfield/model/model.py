@@ -15,7 +15,7 @@ from fullfield.field import Layout
 from fullfield.field.clock import is_dated
 from fullfield.field.understand import find_name, words
 from fullfield.io import store
-from fullfield.io.readings import is_long
+from fullfield.io.tables.readings import is_long
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.auto import Auto
 from fullfield.methods.protocol import Estimate, Record, Sighting

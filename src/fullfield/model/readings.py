@@ -12,7 +12,7 @@ from fullfield.field import Clock, Layout
 from fullfield.field.clock import nearest, usual_step
 from fullfield.field.matrix import NINES, cleaned
 from fullfield.field.understand import find_name
-from fullfield.io.readings import match_columns, read_readings
+from fullfield.io.tables.readings import match_columns, read_readings
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.protocol import Record, Sighting
 from fullfield.model.sites import probe_in

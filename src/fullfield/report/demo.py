@@ -13,7 +13,7 @@ from matplotlib.patches import Circle
 from fullfield.api.data import open, sample, write
 from fullfield.api.fitting import fit
 from fullfield.field.understand import layout_of
-from fullfield.io.tables import write_table
+from fullfield.io.tables.sensors import write_table
 from fullfield.messages import FullfieldError, listing, log
 from fullfield.model.validation import as_text
 from fullfield.report.page import write_report

@@ -137,7 +137,7 @@ def _closest(cloud: np.ndarray, pixels: np.ndarray, inside: np.ndarray | None = 
 
 def _cells_at(layout: Layout, where: dict) -> np.ndarray:
     """The field's point for the cell under each pixel (0 if values lie on nodes), or -1 outside the mesh."""
-    from fullfield.io.mesh import pv, rebuilt
+    from fullfield.io.fields.mesh import pv, rebuilt
 
     grid, on_cells, owner = rebuilt(layout.coords)
     grid.cell_data["owner"] = owner if on_cells else np.zeros(grid.n_cells, int)

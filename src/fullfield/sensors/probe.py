@@ -68,7 +68,7 @@ def _on_grid(layout: Layout, positions: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def _in_cells(layout: Layout, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    from fullfield.io.mesh import locate_in_cells
+    from fullfield.io.fields.mesh import locate_in_cells
 
     padded = np.pad(positions, ((0, 0), (0, 3 - positions.shape[1])))
     points, shares, outside = locate_in_cells(layout.coords, padded)

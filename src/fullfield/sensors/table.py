@@ -11,7 +11,7 @@ import xarray as xr
 
 from fullfield.field import Field, Layout
 from fullfield.field.understand import find_name, words
-from fullfield.io.tables import read_sensors, write_table
+from fullfield.io.tables.sensors import read_sensors, write_table
 from fullfield.messages import FullfieldError, listing
 
 Strides = int | str | Mapping[str, int]

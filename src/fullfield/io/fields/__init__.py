@@ -1,0 +1,1 @@
+"""Fields in files: one module per format, each imported only when it is used."""

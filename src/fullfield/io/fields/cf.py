@@ -1,0 +1,94 @@
+"""What NetCDF and Zarr share: the CF conventions, through xarray."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from fullfield.field.understand import time_dimension
+from fullfield.io.fields.layout import Layout
+from fullfield.io.fields.lazy import Key, deferred
+from fullfield.messages import FullfieldError
+
+_AXES = {"x": "X", "y": "Y", "z": "Z"}
+
+
+def decode(opener: Callable[..., xr.Dataset], path: Path, layout: Layout) -> xr.Dataset:
+    options = {"chunks": None, "cache": False, "decode_timedelta": False}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", xr.SerializationWarning)
+        try:
+            ds = opener(**options)
+        except (ValueError, OverflowError):  # units such as "months since" name no exact date
+            ds = opener(**options, decode_times=False)
+    if not ds.data_vars:
+        raise FullfieldError(f"{path} holds no variables at its top level.")
+    for variable in ds.data_vars.variables.values():
+        if variable.ndim and variable.dtype.kind in "fiu":
+            fetch = partial(_fetch, variable.copy(deep=False))
+            variable.data = deferred(fetch, variable.shape, variable.dtype, path)
+    time = time_dimension(ds) if layout.dt or layout.spacing else None
+    if layout.dt and time and time not in ds.coords:
+        ds.coords[time] = layout.times(ds.sizes[time])
+    if layout.spacing and (bare := [str(dim) for dim in ds.dims if dim not in ds.coords and dim != time]):
+        for axis, step in layout.steps(bare).items():
+            ds.coords[axis] = np.arange(ds.sizes[axis]) * step
+    return ds
+
+
+def _fetch(variable: xr.Variable, key: Key) -> np.ndarray:
+    return variable[key].values
+
+
+def describe(ds: xr.Dataset) -> xr.Dataset:
+    """A copy with CF attributes, and without the packing and chunking of the file that it came from."""
+    ds = ds.copy()
+    ds.encoding = {}
+    ds.attrs = storable({"Conventions": "CF-1.11", **ds.attrs})
+    time = time_dimension(ds)
+    for name, variable in ds.variables.items():
+        dated = variable.dtype.kind in "MO"
+        variable.encoding = {
+            k: v for k, v in variable.encoding.items() if dated and k in ("units", "calendar")
+        }
+        if dated and "units" in variable.encoding:
+            variable.encoding["dtype"] = np.dtype(float)  # new times need not be whole numbers of the unit
+        variable.attrs = storable(variable.attrs)
+        attrs = variable.attrs
+        for link in ("bounds", "grid_mapping"):
+            if link in attrs and attrs[link] not in ds.variables:
+                del attrs[link]
+        if name in ds.coords:
+            variable.encoding["_FillValue"] = None
+            if name == time or (name in _AXES and name in ds.dims):
+                attrs.setdefault("axis", _AXES.get(str(name), "T"))
+            continue
+        # Limits that were stated for packed integers would hide good values from other readers.
+        for stale in ("valid_range", "valid_min", "valid_max", "actual_range", "_FillValue", "missing_value"):
+            attrs.pop(stale, None)
+        if "standard_name" not in attrs:
+            attrs.setdefault("long_name", str(name))
+        if f"{name}_std" in ds.variables:
+            attrs.setdefault("ancillary_variables", f"{name}_std")
+    return ds
+
+
+def storable(attrs: Mapping[Any, Any]) -> dict[str, Any]:
+    return {
+        str(key): int(value) if isinstance(value, bool | np.bool_) else value
+        for key, value in attrs.items()
+        if value is not None
+    }
+
+
+def field_attrs(ds: xr.Dataset, name: str) -> dict[str, Any]:
+    """The attributes of a field, with the list of its auxiliary coordinates."""
+    field = ds[name]
+    extra = " ".join(
+        str(coord) for coord in field.coords if coord not in field.dims and " " not in str(coord)
+    )
+    return {**field.attrs, **({"coordinates": extra} if extra else {})}

@@ -1,0 +1,85 @@
+"""Delimited text with a row for each point: CSV exports of solvers, and OpenPIV."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from fullfield.io import cells
+from fullfield.io.delimited import split
+from fullfield.io.fields import piv
+from fullfield.io.fields.zones import Zone, axis_of, lattice, rows
+from fullfield.messages import FullfieldError
+
+_SEPARATORS = "\t;, "  # in order of precedence: a comma beside a tab or a semicolon marks decimals
+_NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.,]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+
+
+def parse(text: str, source: object, names: tuple[str, ...]) -> Zone:
+    """`names` replace the headings, or stand in for them."""
+    above, separator, start = _first_row(text, source)
+    body = text[start:]
+    comma = (
+        separator != "," and "," in body and cells.decimal_mark(re.split(r"[\s;|]+", body[: 2**16])) != "."
+    )
+    table = rows(body, separator, "," if comma else ".", source)
+    headings = list(names) or _headings(above, separator, len(table))
+    while len(table) > len(headings) and pd.isna(table[-1]).all():  # a separator ends each row
+        table.pop()
+    columns = [_numeric(column, "," if comma else ".", source) for column in table]
+    kind = "OpenPIV" if headings[:4] == ["x", "y", "u", "v"] and above[-1:] and "#" in above[-1] else "CSV"
+    if not headings:
+        numeric = [column for column in columns if column is not None]
+        if not (4 <= len(numeric) == len(columns) <= 6 and lattice({"x": numeric[0], "y": numeric[1]})):
+            raise FullfieldError(
+                f"{source} has no heading with x, y or z, and is no complete PIV grid. "
+                f"Name its {len(columns)} columns, as in --names x,y,z,p."
+            )
+        kind, headings = "OpenPIV", piv.openpiv_headings(numeric)
+    if len(headings) != len(columns):
+        raise FullfieldError(f"{source} has {len(columns)} columns but {len(headings)} names for them.")
+    kept = [
+        (heading, column) for heading, column in zip(headings, columns, strict=True) if column is not None
+    ]
+    return Zone(kind, [heading for heading, _ in kept], [column for _, column in kept])
+
+
+def _first_row(text: str, source: object) -> tuple[list[str], str, int]:
+    """The lines above the first row of numbers, its separator and where it starts."""
+    above: list[str] = []
+    for line in re.finditer(r".+", text[: 2**18]):
+        for separator in [mark for mark in _SEPARATORS if mark in line[0].strip() and line[0][0] != "#"][:1]:
+            words = [word for word in split(line[0], separator) if word]
+            numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
+            if numbers >= max(2, len(words) / 2):
+                return above, separator, line.start()
+        above += [line[0]] if line[0].strip() else []
+    raise FullfieldError(f"{source} has no rows of numbers: a field needs positions and values in each row.")
+
+
+def _headings(above: list[str], separator: str, count: int) -> list[str]:
+    for at in reversed(range(len(above))):
+        for mark in (separator, ",", " "):
+            line = above[at].lstrip("#%").lstrip(" ")
+            headings = split(line, mark)
+            if len(headings) > 1 and (any(map(axis_of, headings)) or (at == 0 and len(headings) == count)):
+                units = split(above[at + 1], mark) if at + 1 < len(above) else []
+                if len(units) == len(headings):
+                    return [
+                        f"{h} [{u.strip('[]()')}]" if u else h for h, u in zip(headings, units, strict=True)
+                    ]
+                return headings
+    return []
+
+
+def _numeric(column: np.ndarray, mark: str, source: object) -> np.ndarray | None:
+    """None for a column of labels."""
+    if column.dtype.kind == "f":
+        return column
+    values, is_text = cells.numbers(map(str, column), mark, str(source))
+    if is_text.mean() > 0.5:
+        return None
+    if is_text.any():
+        row = int(is_text.argmax())
+        raise FullfieldError(f"{source}: {str(column[row])[:40]!r} in data row {row + 1} is not a number.")
+    return values

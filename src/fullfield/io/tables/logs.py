@@ -1,0 +1,178 @@
+"""Delimited text with a time column, whole or row by row: the layout that both share."""
+
+import io
+import itertools
+import math
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fullfield.io.cells import decimal_mark, keyword, number, split_unit
+from fullfield.io.dates import is_date, seconds
+from fullfield.io.delimited import MOST_TITLE_ROWS, Header, refuse_repeats, split, unclosed_quote, wrong_width
+from fullfield.io.tables.labview import SIGNATURE
+from fullfield.io.tables.sensors import MOST_BYTES
+from fullfield.io.text import decode
+from fullfield.messages import FullfieldError, note
+
+# In order of preference.
+_TIME_NAMES = [
+    *(
+        "time",
+        "timestamp",
+        "time stamp",
+        "datetime",
+        "date time",
+        "date/time",
+        "date_time",
+        "time_s",
+        "time/s",
+    ),
+    *("elapsed time", "flow-time", "zeit", "temps", "tiempo", "date", "t"),
+]
+_HEAD_BYTES = 2**20
+_EXACT = {} if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1) else {"float_precision": "round_trip"}
+
+
+def time_columns(names: list[str]) -> list[int]:
+    """The column of times, after that of dates if there are both; empty if there is none."""
+    # Past the first column, a capital T is a temperature.
+    keys = [keyword(name) if at == 0 or split_unit(name)[0] != "T" else "" for at, name in enumerate(names)]
+    found = next(([keys.index(name)] for name in _TIME_NAMES if name in keys), [])
+    return [keys.index("date"), *found] if "date" in keys and keys[found[0]] == "time" else found
+
+
+def is_time(cell: str) -> bool:
+    value = number(cell)
+    return is_date(cell) or seconds(cell) is not None if value is None else not math.isnan(value)
+
+
+def no_time_column(source: str) -> FullfieldError:
+    return FullfieldError(f"{source} has no time column. Readings need a header such as time,a.u,a.v.")
+
+
+@dataclass
+class Layout:
+    header: Header
+    times: list[int]
+    skipped: int  # lines before the first row of data
+    first: str  # that row
+
+    @classmethod
+    def find(cls, lines: Iterable[str], source: str) -> "Layout":
+        """Read up to the first row of data: the first with a time below a heading that says so."""
+        header, times = None, []
+        for at, line in enumerate(itertools.islice(lines, MOST_TITLE_ROWS)):
+            if header:
+                cells = split(line, header.separator)
+                needed = len(header.names) if header.separator == " " else times[-1] + 1
+                if len(cells) >= needed and is_time(cells[times[-1]]):
+                    refuse_repeats(header.names, source)
+                    return cls(header, times, at, line)
+            if not re.search("[tT]", line):  # every name for time has one; wide rows are slow to split
+                continue
+            candidate = Header.of(line, frozenset(_TIME_NAMES))
+            if candidate.known and len(candidate.names) > 1 and (found := time_columns(candidate.names)):
+                header, times = candidate, found
+        if header:
+            raise FullfieldError(
+                f"{source} has no row with a time under {header.names[times[-1]]!r}. "
+                "Write times as numbers, or as 2024-01-31 12:00:00."
+            )
+        raise no_time_column(source)
+
+    def is_cut(self, line: str, source: str) -> bool:
+        """Whether a logger stopped in the middle of this line, so that its last number may be cut too."""
+        if line.endswith("\n") or not line.strip():
+            return False
+        if cut := self.width(line) < min(self.width(self.first), len(self.header.names)):
+            note(f"{source}: left out the last line, which is incomplete.")
+        return cut
+
+    def width(self, line: str) -> int:
+        return len(line.split()) if self.header.separator == " " else line.count(self.header.separator) + 1
+
+    def refuse_gaps(self, line: str, source: str) -> None:
+        """Between spaces an empty cell leaves no trace, and later values would slip into its column."""
+        cells = line.split() if self.header.separator == " " else []
+        if 0 < len(cells) < len(self.header.names) and is_time(cells[0]):
+            raise wrong_width(source, f"the row that starts with {cells[0]}")
+
+
+def lines_of(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(r".*\n|.+", text))
+
+
+def read_log(text: str, source: str) -> tuple[pd.DataFrame, str]:
+    """The columns, as numbers where they plainly are and else as text, and the decimal mark."""
+    layout = Layout.find(lines_of(text), source)
+    start, last = sum(map(len, itertools.islice(lines_of(text), layout.skipped))), text.rfind("\n") + 1
+    body = text[start : last if layout.is_cut(text[last:], source) else None]
+    if layout.header.separator == " ":
+        for line in lines_of(body):
+            layout.refuse_gaps(line, source)
+    try:
+        return _parse(io.BytesIO(body.encode()), layout, lines_of(body), source, low_memory=False)
+    except pd.errors.ParserError as error:
+        if found := re.search(r"fields in line (\d+)", str(error)):
+            raise wrong_width(source, f"line {layout.skipped + int(found[1])}") from None
+        raise unclosed_quote(source) from None
+
+
+def read_tidy_log(path: Path) -> tuple[pd.DataFrame, str] | None:
+    """As `read_log`, for a large and tidy file that pandas can take straight from the disk; else None."""
+    with suppress(OSError, ValueError), warnings.catch_warnings(action="ignore"):
+        if not _HEAD_BYTES < path.stat().st_size <= MOST_BYTES:
+            return None
+        with path.open("rb") as file:
+            head = decode(b"".join(file.readlines(_HEAD_BYTES // 8) + file.readlines(1)))
+            file.seek(-1, io.SEEK_END)
+            ended = file.read() == b"\n"
+        layout = Layout.find(lines_of(head), path.name)
+        *titles, _ = head.split("\n", layout.skipped)
+        plain = not any(line.count('"') % 2 or "\r" in line[:-1] for line in titles)
+        if ended and plain and layout.header.separator != " " and not head.startswith(SIGNATURE):
+            rows = itertools.islice(lines_of(head), layout.skipped, None)
+            options: dict[str, object] = {"skiprows": layout.skipped, "compression": None}
+            if re.match(r"\d{4}-\d\d-\d\d", layout.first) and layout.times == [0]:
+                options |= {"parse_dates": [0], "date_format": "ISO8601"}
+            table, mark = _parse(path, layout, rows, path.name, **options)
+            if np.dtype(object) not in set(table.dtypes):  # read as numbers in one chunk, as text in another
+                return table, mark
+    return None
+
+
+def _parse(
+    file: Path | io.BytesIO, layout: Layout, rows: Iterable[str], source: str, **options: object
+) -> tuple[pd.DataFrame, str]:
+    names, separator = layout.header.names, layout.header.separator
+    sample = itertools.islice(rows, 1 + 20_000 // len(names))
+    mark = decimal_mark(cell for row in sample for cell in split(row, separator)) or layout.header.usual_mark
+    width = max(len(names), layout.width(layout.first)) + 1  # one to spare, for a separator that ends a row
+    if labels := {at: str for at, name in enumerate(names) if keyword(name) in ("name", "variable")}:
+        options |= {
+            "dtype": labels,
+            "keep_default_na": False,
+            "na_values": ["", "NaN"],
+        }  # keep "007" and "NA"
+    table = pd.read_csv(
+        file,
+        sep=r"\s+" if separator == " " else separator,
+        header=None,
+        names=range(width),
+        decimal="," if mark == "," != separator else ".",
+        skipinitialspace=True,
+        **_EXACT,
+        **options,
+    )
+    for at in range(len(names), width):
+        if (row := table[at].first_valid_index()) is not None:
+            raise wrong_width(source, f"the row that starts with {table.iloc[row, 0]}")
+    table.columns = names + [""] * (width - len(names))
+    return table, mark

@@ -1,0 +1,228 @@
+"""Readings: a table of channels in time, from a file, a DataFrame or a live stream."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+
+from fullfield.field.matrix import MISSING_FROM
+from fullfield.io.cells import as_text, clean, decimal_mark, keyword, number, numbers, split_unit
+from fullfield.io.delimited import refuse_repeats, split, wrong_width
+from fullfield.io.tables import labview, probes
+from fullfield.io.tables.logs import (
+    Layout,
+    is_time,
+    lines_of,
+    no_time_column,
+    read_log,
+    read_tidy_log,
+    time_columns,
+)
+from fullfield.io.tables.sensors import Table, table_text
+from fullfield.io.tables.timeline import TimeReader, one_row_per_time
+from fullfield.io.text import decode
+from fullfield.messages import FullfieldError, listing, note
+
+_LONG_COLUMNS = ("variable", "value", "name", "noise")
+_IN_SECONDS = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60}
+
+
+def read_readings(source: Table, *, calendar: str | None = None, time_scale: float = 1.0) -> pd.DataFrame:
+    """Float columns on a sorted, unique index `time`. A table in long form keeps its text and every row."""
+    raw, mark, label = _read_columns(source)
+    names = [clean(str(name)) for name in raw.columns.tolist()]
+    refuse_repeats(names, label)
+    at_time = time_columns(names)
+    if not at_time:
+        raise no_time_column(label)
+    timed, times = TimeReader(label, calendar, time_scale).read([raw.iloc[:, at] for at in at_time], mark)
+    if not timed.any():
+        raise FullfieldError(
+            f"{label} has no row with a time. Write times as numbers, or as 2024-01-31 12:00:00."
+        )
+    if not timed.all():
+        _leave_out(raw[~timed].itertuples(index=False), names, label)
+        raw = raw[timed]
+    raw.columns, raw.index = ["" if at in at_time else name for at, name in enumerate(names)], times
+    table = _long(raw, mark, label) if is_long(raw) else one_row_per_time(_floats(raw, mark, label), label)
+    if table.index.dtype.kind == "f":
+        table.index *= time_scale
+        if time_scale == 1 and (unit := split_unit(names[at_time[-1]])[1]) in _IN_SECONDS:
+            note(f"{label}: the times are in {unit}. For seconds, give --time-scale {_IN_SECONDS[unit]:g}.")
+    table.index.name, table.attrs = "time", {"source": label}
+    return table
+
+
+def is_long(table: pd.DataFrame) -> bool:
+    """Whether each row is one value of one variable at its own position, as moving sensors give."""
+    return {"variable", "value"} <= {keyword(str(name)) for name in table.columns.tolist()}
+
+
+def _long(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
+    raw.columns = [keyword(name) if keyword(name) in _LONG_COLUMNS else split_unit(name)[0] for name in raw]
+    refuse_repeats(raw.columns, source)
+    texts = {name: as_text(raw[name]) for name in ("name", "variable") if name in raw}
+    table = _floats(raw.drop(columns=list(texts)), mark, source).assign(**texts)
+    if "value" not in table:
+        raise FullfieldError(f"{source} has no numbers under 'value'.")
+    return table[[name for name in raw if name in table]].sort_index(kind="stable")
+
+
+def _read_columns(source: Table) -> tuple[pd.DataFrame, str, str]:
+    """A table with time among its columns, its decimal mark, and its name for messages."""
+    if isinstance(source, pd.DataFrame):
+        label, index = source.attrs.get("source", "the readings"), source.index
+        # An unnamed index of integers counts rows; a column T is a temperature if the index holds times.
+        timed_index = time_columns([str(index.name)]) or (index.name is None and index.dtype.kind not in "iu")
+        headed = time_columns(
+            [str(name) for name in source.columns if not timed_index or str(name).lower() == "time"]
+        )
+        return (_with_time(source) if timed_index and not headed else source.copy(deep=False)), ".", label
+    path = Path(source)
+    if probes.is_probes(path):
+        return _with_time(probes.read_probes(path)[1]), ".", path.name
+    if tidy := read_tidy_log(path):
+        return *tidy, path.name
+    text = table_text(path, _has_readings)
+    if text.startswith(labview.SIGNATURE):
+        return labview.read_lvm(text, path.name), "any", path.name
+    return *read_log(text, path.name), path.name
+
+
+def _with_time(table: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([pd.DataFrame({"time": table.index}), table.reset_index(drop=True)], axis=1)
+
+
+def _has_readings(text: str) -> bool:
+    try:
+        return bool(Layout.find(lines_of(text), ""))
+    except FullfieldError:
+        return False
+
+
+def _leave_out(rows: Iterable[Sequence[object]], names: list[str], source: str) -> None:
+    """Account for rows with no time. Blank rows and repeats of the header need no word."""
+    lost = []
+    for row in rows:
+        cells = as_text(pd.Series(row, dtype=object))
+        if any(cells) and cells != names:
+            if names[time_columns(names)[-1]] in cells and not any(map(is_time, cells)):
+                raise FullfieldError(f"{source}: the columns change part of the way. Split the file there.")
+            lost.append(next(filter(None, cells)))
+    if lost:
+        note(f"{source}: left out {len(lost)} row(s) with no time, the first starting with {lost[0][:40]!r}.")
+
+
+def _floats(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
+    """The numbers in the columns that have a heading. Text counts as missing, and the user is told."""
+    kept, texts, examples = np.asarray(raw.columns != ""), [], []
+    for at in [at for at, dtype in enumerate(raw.dtypes) if dtype.kind not in "fiub"]:
+        name, cells = raw.columns[at], as_text(raw.iloc[:, at]) if kept[at] else []
+        values, is_text = numbers(cells, mark, f"{source}, column {name}")
+        raw.isetitem(at, values if cells else np.nan)
+        if is_text.any() and np.isnan(values).all():
+            kept[at] = False
+            texts.append(name)
+        elif is_text.any():
+            examples.append(f"{name} ({is_text.sum()}, such as {cells[np.argmax(is_text)][:20]!r})")
+    if texts:
+        note(f"{source}: ignored {listing(texts)}, holding text and no numbers.")
+    if examples:
+        note(f"{source}: cells that are not numbers count as missing in {listing(examples)}.")
+    if not kept.any():
+        raise FullfieldError(f"{source} has no column of numbers beside the time.")
+    # Dropping columns in pandas costs a fifth of reading a wide file; a slice of the array is free.
+    first, last = np.flatnonzero(kept)[[0, -1]]
+    values = raw.to_numpy(float, copy=True)[:, slice(first, last + 1) if kept[first:last].all() else kept]
+    if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) >= MISSING_FROM:
+        values[np.abs(values) >= MISSING_FROM] = np.nan
+    return pd.DataFrame(values, raw.index, raw.columns[kept], copy=False)
+
+
+def match_columns(
+    columns: Iterable[object], channels: Sequence[str], aliases: Mapping[str, str], source: str
+) -> np.ndarray:
+    """Each channel's column index, or -1. `aliases` maps a sensor's name to its only channel."""
+    names = [str(column).strip() for column in columns]
+    position = {channel: at for at, channel in enumerate(channels)}
+    spellings = [*position.items(), *((name, position[to]) for name, to in aliases.items() if to in position)]
+    found = np.full(len(channels), -1)
+    free = dict(enumerate(names))
+    folds: list[Callable[[str], str]] = [str, str.casefold]
+    for bare, fold in itertools.product([False, True], folds):
+        meanings, claims = defaultdict(set), defaultdict(list)
+        for spelling, channel in spellings:
+            if found[channel] < 0 and (spelling == channels[channel] or spelling not in position):
+                meanings[fold(spelling)].add(channel)
+        for at, name in list(free.items()):
+            options = meanings.get(fold(split_unit(name)[0] if bare else name), set())
+            if len(options) > 1:
+                either = listing(channels[channel] for channel in sorted(options))
+                raise FullfieldError(
+                    f"{source}: the column {name!r} could be any of {either}. Match its case."
+                )
+            for channel in options:
+                claims[channel].append(free.pop(at))
+                found[channel] = at
+        for channel, rivals in claims.items():
+            if len(rivals) > 1:
+                raise FullfieldError(
+                    f"{source}: the columns {listing(rivals)} all match {channels[channel]}. Keep one."
+                )
+    if (found < 0).all():
+        raise FullfieldError(
+            f"{source}: no column matches a sensor. "
+            f"Expected {listing(channels)}; found {listing(names) or 'none'}."
+        )
+    if free:
+        note(f"{source}: ignored the columns that match no sensor: {listing(free.values())}.")
+    if absent := [channel for channel, at in zip(channels, found, strict=True) if at < 0]:
+        note(f"{source} has no column for {listing(absent)}; the other channels are used.")
+    return found
+
+
+def stream_rows(
+    file: IO[Any], *, calendar: str | None = None, time_scale: float = 1.0
+) -> tuple[list[str], Iterator[tuple[Any, np.ndarray]]]:
+    """The channels' headings, and each row's time and values as it arrives. Waits for the first row."""
+    source = "standard input"
+    lines = _decoded(file)
+    layout = Layout.find(lines, source)
+    names, separator = layout.header.names, layout.header.separator
+    wanted = [at for at, name in enumerate(names) if name and at not in layout.times]
+    clock = TimeReader(source, calendar, time_scale)
+
+    def rows() -> Iterator[tuple[Any, np.ndarray]]:
+        mark, told, line = "", set(), layout.first
+        while line and not layout.is_cut(line, source):
+            layout.refuse_gaps(line, source)
+            cells = split(line, separator)
+            cells += [""] * (len(names) - len(cells))
+            mark = mark or decimal_mark(cells)
+            usual = mark or layout.header.usual_mark
+            time = clock.read_one([cells[at] for at in layout.times], usual)
+            if time is None:
+                _leave_out([cells], names, source)
+            elif len(cells) > len(names):
+                raise wrong_width(source, f"the row that starts with {cells[0]}")
+            else:
+                values = {at: number(cells[at], usual, source) for at in wanted}
+                for at in [at for at, value in values.items() if value is None and at not in told]:
+                    note(f"{source}: text in {names[at]}, such as {cells[at][:20]!r}, counts as missing.")
+                    told.add(at)
+                yield (
+                    time * time_scale if isinstance(time, float) else time,
+                    np.array([*values.values()], float),
+                )
+            line = next(lines, "")
+
+    return [names[at] for at in wanted], rows()
+
+
+def _decoded(file: IO[Any]) -> Iterator[str]:
+    for line in getattr(file, "buffer", file):
+        yield line if isinstance(line, str) else decode(line)

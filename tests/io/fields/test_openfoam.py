@@ -1,0 +1,165 @@
+"""OpenFOAM cases, written here as a row of cells so that no solver is needed."""
+
+import gzip
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from fullfield.io.fields.formats import open_field
+from fullfield.io.output import check_output
+from fullfield.messages import FullfieldError
+
+pytest.importorskip("pyvista")
+EDGES = np.array([0, 1, 3, 6, 10.0])
+TIMES = ("0", "1e-05", "2", "10")
+
+
+def write(path, kind, body, binary=False):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    form = "binary" if binary else "ascii"
+    header = f"FoamFile\n{{\n version 2.0;\n format {form};\n class {kind};\n object {path.name};\n}}\n"
+    path.write_bytes(header.encode() + (body if isinstance(body, bytes) else body.encode()))
+
+
+def listed(values, binary=False):
+    values = np.asarray(values)
+    if binary:
+        return b"\n%d\n(%b)" % (
+            len(values),
+            values.astype("<f8" if values.dtype.kind == "f" else "<i4").tobytes(),
+        )
+    rows = (f"({' '.join(map(str, row))})" if values.ndim > 1 else str(row) for row in values)
+    return "\n{}\n(\n{}\n)".format(len(values), "\n".join(rows)).encode()
+
+
+def write_mesh(folder, edges, binary=False):
+    n = len(edges) - 1
+    points = [[x, y, z] for x in edges for y, z in ((0, 0), (1, 0), (1, 1), (0, 1))]
+    across = [[4 * i + k for k in range(4)] for i in range(n + 1)]
+    sides = [
+        [4 * i + k, 4 * i + (k + 1) % 4, 4 * i + 4 + (k + 1) % 4, 4 * i + 4 + k]
+        for i in range(n)
+        for k in range(4)
+    ]
+    faces = [*across[1:n], across[0][::-1], across[n], *sides]
+    owner = [*range(n - 1), 0, n - 1, *np.repeat(range(n), 4)]
+    write(folder / "points", "vectorField", listed(points, binary), binary)
+    write(folder / "faces", "faceList", listed(faces).replace(b"\n(", b"\n4(").replace(b"\n4(", b"\n(", 1))
+    write(folder / "owner", "labelList", listed(owner, binary), binary)
+    write(folder / "neighbour", "labelList", listed(range(1, n), binary), binary)
+    patches = {"inlet": (1, n - 1), "outlet": (1, n), "walls": (4 * n, n + 1)}
+    entries = (
+        f"{name} {{ type patch; nFaces {size}; startFace {at}; }}" for name, (size, at) in patches.items()
+    )
+    write(folder / "boundary", "polyBoundaryMesh", f"3({' '.join(entries)})")
+
+
+def write_field_file(path, values, binary=False):
+    kind, powers = ("vector", "0 1 -1") if np.ndim(values) > 1 else ("scalar", "0 2 -2")
+    walls = " ".join(f"{name} {{ type zeroGradient; }}" for name in ("inlet", "outlet", "walls"))
+    start = f"dimensions [{powers} 0 0 0 0];\ninternalField nonuniform List<{kind}> ".encode()
+    body = start + listed(values, binary) + f";\nboundaryField {{ {walls} }}\n".encode()
+    write(path, f"vol{kind.title()}Field", body, binary)
+
+
+def write_case(case, binary=False, decomposed=False):
+    write(case / "system/controlDict", "dictionary", "deltaT 1; writeControl timeStep; writeInterval 1;")
+    parts = {"processor0": (2, 4), "processor1": (0, 2)} if decomposed else {"": (0, 4)}
+    for name, (low, high) in parts.items():
+        edges = EDGES[low : high + 1]
+        write_mesh(case / name / "constant/polyMesh", edges, binary)
+        if decomposed:
+            addresses = listed(range(low, high), binary)
+            write(case / name / "constant/polyMesh/cellProcAddressing", "labelList", addresses, binary)
+        x = (edges[1:] + edges[:-1]) / 2
+        for time in TIMES:
+            write_field_file(case / name / time / "p", x + float(time), binary)
+            write_field_file(case / name / time / "U", np.outer(x, [1, float(time), 0]), binary)
+    write_field_file(case / "0.orig/p", np.full(4, -1.0))
+    return case
+
+
+@pytest.mark.parametrize("decomposed", [False, True])
+@pytest.mark.parametrize("binary", [False, True])
+def test_every_form_of_a_case_gives_the_same_field(tmp_path, binary, decomposed):
+    before = sorted(write_case(tmp_path, binary, decomposed).rglob("*"))
+    ds = pickle.loads(pickle.dumps(open_field(tmp_path)))
+    times, x = [0, 1e-5, 2, 10], [0.5, 2, 4.5, 8]
+    assert (ds.time.values.tolist(), ds.x.values.tolist(), list(ds)) == (times, x, ["Ux", "Uy", "Uz", "p"])
+    np.testing.assert_allclose(ds.p, np.add.outer(times, x), rtol=1e-6)
+    np.testing.assert_allclose(ds.Uy, np.outer(times, x), rtol=1e-6)
+    np.testing.assert_allclose(ds.volume, np.diff(EDGES))
+    assert (ds.Ux.attrs, ds.p.units) == ({"vector": "U", "units": "m s-1"}, "m2 s-2")
+    assert ds.patch_outlet.values.tolist() == [0, decomposed, 0, 1]  # each part here has an outlet
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_case_opens_by_its_stub_and_with_compressed_fields(tmp_path):
+    expected = open_field(write_case(tmp_path)).load()
+    for file in list(tmp_path.glob("*/p")):
+        file.with_suffix(".gz").write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
+    (tmp_path / "a.foam").touch()
+    for path in ("a.foam", "system/controlDict"):
+        xr.testing.assert_identical(open_field(tmp_path / path), expected)
+    check_output(tmp_path / "out.nc", [tmp_path])
+    with pytest.raises(FullfieldError, match="overwrite"):
+        check_output(tmp_path / "2/U", [tmp_path / "a.foam"])
+
+
+def test_a_field_that_time_zero_lacks_is_kept_and_named(tmp_path, caplog):
+    (write_case(tmp_path) / "0/p").unlink()
+    assert open_field(tmp_path).p.shape == (3, 4)
+    assert "left out time 0, which has no readable p" in caplog.text
+
+
+def test_fields_that_the_reader_drops_or_few_times_have_are_named(tmp_path, caplog, capfd):
+    write_field_file(write_case(tmp_path) / "10/pMean", np.ones(4))
+    for time in TIMES:
+        write(tmp_path / time / "T", "volScalarField", '#include "<constant>/absent"\ninternalField $T;')
+    assert list(open_field(tmp_path).load()) == ["Ux", "Uy", "Uz", "p"]
+    assert "cannot read T" in caplog.text and "left out pMean" in caplog.text
+    assert "ERR" not in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_cut_field_is_named_with_its_time(tmp_path, binary):
+    file = write_case(tmp_path, binary) / "2/p"
+    file.write_bytes(file.read_bytes().partition(b")")[0][:-6])
+    ds = open_field(tmp_path)
+    assert ds.Ux.values.shape == (4, 4)
+    with pytest.raises(FullfieldError, match="time 2 lacks p"):
+        ds.p.load()
+
+
+def test_a_collated_case_gets_its_remedy(tmp_path):
+    write_case(tmp_path, decomposed=True)
+    shutil.rmtree(tmp_path / "processor1")
+    (tmp_path / "processor0").rename(tmp_path / "processors2")
+    with pytest.raises(FullfieldError, match="reconstructPar"):
+        open_field(tmp_path)
+
+
+def test_a_moving_mesh_is_refused(tmp_path):
+    write_mesh(write_case(tmp_path) / "10/polyMesh", EDGES * 1.01)
+    with pytest.raises(FullfieldError, match="time 10 has another mesh"):
+        open_field(tmp_path).load()
+
+
+@pytest.mark.parametrize(
+    ("decomposed", "lost", "message"),
+    [
+        (False, ["constant"], "polyMesh"),
+        (False, TIMES, "no time folders"),
+        (True, ["processor1"], "processor"),
+    ],
+)
+def test_an_incomplete_case_is_refused(tmp_path, decomposed, lost, message):
+    write_case(tmp_path, decomposed=decomposed)
+    for name in lost:
+        shutil.rmtree(tmp_path / name)
+    with pytest.raises(FullfieldError, match=message):
+        open_field(tmp_path)
