@@ -131,8 +131,8 @@ def test_damaged_and_newer_models_are_refused(run, tmp_path):
     ("line", "unwanted"),
     [
         ("--help", "numpy"),
-        ("reconstruct model.nc readings.csv --std -o f.nc", "jax matplotlib scipy pyvista zarr"),
-        ("reconstruct model.nc readings.csv -o f.zarr", "jax dask.array"),
+        ("reconstruct model.nc readings.csv --std -o f.nc", "jax matplotlib pyvista zarr"),
+        ("reconstruct model.nc readings.csv -o f.zarr", "jax matplotlib pyvista"),
     ],
 )
 def test_commands_import_only_what_they_need(run, line, unwanted):

@@ -9,7 +9,6 @@ from typer import Argument, Option
 import fullfield as ff
 from fullfield.cli import shared as o
 from fullfield.cli.shared import text
-from fullfield.cli.startup import spare_dask
 from fullfield.messages import FullfieldError
 
 TABLES = (".csv", ".tsv", ".xlsx")
@@ -49,8 +48,6 @@ def reconstruct(
     fullfield reconstruct model.nc postProcessing/probes --times 50:60:0.5 -o field.pvd
     logger | fullfield reconstruct model.nc - --causal --at points.csv
     """
-    if scheduler is None:
-        spare_dask(model, readings, ahead)
     from fullfield.field.passes import cluster
     from fullfield.io.fields.formats import check_writable, write_field
     from fullfield.io.tables.sensors import write_table

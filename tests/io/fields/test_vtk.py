@@ -189,7 +189,7 @@ def test_positions_find_their_cell_or_the_closest(tmp_path, kind):
     ds = ds.isel(point=ds.x.values > 1)
     wanted = [[3.1, 0.1, 0.5], [7 + 1e-12, 2.5, 0.5], [27, 1, 0.5], [0.5, 1, 0.5]]
     points, shares, outside = locate_in_cells(ds.coords.to_dataset(), np.array(wanted))
-    assert ds.x.values[points[:, 0]].tolist() == [5, 5, 5, 2]  # the first is nearer to the centre at 2
+    np.testing.assert_allclose(ds.x[points[:, 0]], [5, 5, 5, 2])  # the first is nearer to the centre at 2
     np.testing.assert_allclose([outside, shares[:, 0]], [[0, 0, 10, 0.25], [1] * 4], atol=1e-9)
 
 

@@ -90,7 +90,7 @@ def read_probes(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         for name, position in run.positions.items():
             if not np.allclose(positions.setdefault(name, position), position, rtol=1e-5, atol=0):
                 raise FullfieldError(f"{path}: {name} moved between runs. Give one run's folder instead.")
-        earlier, times = fields.get(run.field, run.readings[:0]), run.readings.index
+        earlier, times = fields.get(run.field, run.readings.iloc[:0]), run.readings.index
         kept = earlier[(earlier.index < times.min()) | (earlier.index > times.max())]
         fields[run.field] = pd.concat([kept, run.readings])
     if lost := dict.fromkeys(name for run in runs for name in run.lost):
