@@ -3,12 +3,15 @@
 import ast
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import xarray as xr
+from flows import error
 
 import fullfield as ff
 
-SAVED = sorted(Path(__file__).parent.glob("models/v*/*.model.nc"))
+MODELS = Path(__file__).parent / "models"
+SAVED = sorted(MODELS.glob("v*/*.model.*"))
 LAYERS = [
     "messages",
     "threads",
@@ -27,14 +30,53 @@ LAYERS = [
 ]
 
 
-@pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.name}")
+def beside(path, ending):
+    """Another file of the same fixture."""
+    return path.with_name(f"{path.name.partition('.')[0]}.{ending}")
+
+
+def label(path):
+    return f"{path.parent.name}/{path.name}"
+
+
+@pytest.mark.parametrize("path", SAVED, ids=label)
 def test_a_saved_model_gives_its_expected_output(path, tmp_path):
-    stem = str(path).removesuffix(".model.nc")
-    ff.load(path).save(tmp_path / "again.zarr")
-    expected = xr.load_dataset(f"{stem}.expected.nc")
-    for model in (ff.load(path), ff.load(tmp_path / "again.zarr")):
-        xr.testing.assert_allclose(model.reconstruct(f"{stem}.csv", std=True), expected, rtol=1e-3, atol=1e-4)
+    again = tmp_path / ("again.zarr" if path.suffix == ".nc" else "again.nc")
+    ff.load(path).save(again)
+    expected = xr.load_dataset(beside(path, "expected.nc"))
+    for model in (ff.load(path), ff.load(again)):
+        field = model.reconstruct(beside(path, "csv"), std=True)
+        xr.testing.assert_allclose(field, expected, rtol=1e-3, atol=1e-4)
         assert model.validation.verdict.startswith("Expect")
+
+
+@pytest.mark.parametrize("path", SAVED, ids=label)
+def test_a_saved_model_is_as_accurate_as_it_was(path):
+    truth, expected = (xr.load_dataset(beside(path, f"{kind}.nc")) for kind in ("truth", "expected"))
+    field = ff.load(path).reconstruct(beside(path, "csv"))
+    assert list(field.time.values) == list(truth.time.values)
+    assert error(field, truth) <= 1.02 * error(expected, truth)
+
+
+def test_a_saved_outlook_still_forecasts_its_cycle():
+    path = MODELS / "v1/outlook.model.nc"
+    readings = pd.read_csv(beside(path, "csv"), index_col="time").iloc[:24]
+    forecast = ff.load(path).reconstruct(readings, ahead=24).isel(time=slice(24, None))
+    assert error(forecast, xr.load_dataset(beside(path, "truth.nc"))) < 95  # 100 is the mean field's
+
+
+@pytest.mark.parametrize("path", sorted(MODELS.glob("v*/mesh.model.nc")), ids=label)
+def test_a_saved_mesh_keeps_its_cells(path, tmp_path):
+    pv = pytest.importorskip("pyvista")
+    ff.write(ff.load(path).reconstruct(beside(path, "csv")), tmp_path / "field.pvd")
+    mesh = pv.read(tmp_path / "field.pvd")[0]
+    assert set(mesh.celltypes) == {pv.CellType.TETRA}
+    assert mesh.volume == pytest.approx(6 * 2 * 0.5)
+    assert mesh.cell_data["U"].shape == (mesh.n_cells, 3)
+
+
+def test_every_fixture_has_its_model():
+    assert sorted(beside(path, "csv") for path in SAVED) == sorted(MODELS.glob("v*/*.csv"))
 
 
 def test_both_methods_have_fixtures():
