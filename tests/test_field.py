@@ -212,3 +212,103 @@ def test_noise_levels_in_units_and_per_cent(train, lattice):
     np.testing.assert_allclose(
         [noise.filter(like=f".{v}").stack().std() for v in "uv"], [0.02, 0.1 * swing], rtol=0.05
     )
+
+
+@pytest.mark.parametrize(
+    ("values", "missing"),
+    [
+        ([290, -999, 291], 1),
+        ([1, -999, -9999], 2),
+        ([1, -999, 9.96921e36], 2),
+        ([-999, -999, -999], 0),
+        ([-998, -999, -997.5], 0),
+    ],
+)
+def test_runs_of_nines_are_missing_only_if_isolated_and_are_then_counted(caplog, values, missing):
+    assert (
+        np.isnan(Field.of(grid(np.array([values], float), time=[0], x=[0, 1, 2])).read()[0]).sum() == missing
+    )
+    assert ("1 value(s) of -999" in caplog.text) == bool(missing)
+
+
+def test_a_true_minus_999_survives_any_choice_of_times_and_a_declared_fill_value():
+    data = grid(np.array([[-998, 2], [-999, 3], [-1000, 1.0]]), time=[0, 1, 2], x=[0, 1])
+    assert ff.sample(data, pd.DataFrame({"x": [0]}), during="1:1").iloc[0, 0] == -999
+    lone = data.isel(time=[1])
+    lone.u.encoding["_FillValue"] = 1e20
+    assert Field.of(lone).read()[0].tolist() == [[-999, 3]]
+
+
+def test_longitudes_across_the_seam_are_neighbours_and_keep_their_labels():
+    lon, times = np.array([340, 350, 0, 10, 20.0]), np.arange(20.0)
+    data = grid(np.sin(times)[:, None] + np.arange(5), time=times, lon=lon)
+    layout = Field.of(data).layout
+    assert not layout.periods and layout.weights.tolist() == [1] * 5
+    table = pd.DataFrame({"lon": [-5, 355, 15]})
+    np.testing.assert_allclose(ff.sample(data, table).iloc[0], [1.5, 1.5, 3.5])
+    field = ff.fit(data, table).reconstruct(ff.sample(data, table))
+    assert field.lon.values.tolist() == lon.tolist() and ff.score(data, field).error < 1
+    with pytest.raises(ff.FullfieldError, match="outside"):
+        ff.sample(data, pd.DataFrame({"lon": [180]}))
+
+
+def test_a_longitude_in_metres_does_not_wrap():
+    data = grid(np.array([[0, 1, 2.0]]), time=[0], lon=("lon", [-5000, -4000, -3000], {"units": "m"}))
+    assert ff.sample(data, pd.DataFrame({"lon": [-4000]})).iloc[0, 0] == 1
+
+
+@pytest.mark.parametrize("names", [("lon", "lat"), ("nav_lon", "nav_lat"), ("lon_rho", "lat_rho")])
+def test_sensors_go_by_longitude_and_latitude_in_each_layer_of_a_curvilinear_grid(names):
+    j, i = np.mgrid[:6, :9]
+    depth = np.array([0, 100, 1000.0])
+    coords = {
+        names[0]: (("j", "i"), (356 + i + 0.2 * j) % 360, {"units": "degrees_east"}),
+        names[1]: (("j", "i"), j + 0.1 * i, {"units": "degrees_north"}),
+        "depth": depth,
+    }
+    data = xr.Dataset({"u": (("time", "depth", "j", "i"), [depth[:, None, None] + 10 * j + i])}, coords)
+    # At (j, i) = (1, 2) and (2.5, 3.5); the second lies on the seam.
+    table = pd.DataFrame({"lon": [-1.8, 0], "lat": [1.2, 2.85], "depth": [100, 50]})
+    np.testing.assert_allclose(ff.sample(data, table).iloc[0], [112, 78.5], atol=0.01)
+    assert dict(ff.open(data, crop=f"depth=0:50,{names[0]}=-4:-3.1").sizes) == {
+        "time": 1,
+        "depth": 1,
+        "j": 5,
+        "i": 1,
+    }
+    for lon, lat in [(30, 2), (180, -2)]:
+        with pytest.raises(ff.FullfieldError, match="outside"):
+            ff.sample(data, table.assign(lon=lon, lat=lat))
+
+
+def test_a_curvilinear_sheet_takes_longitudes_of_either_sign():
+    j, i = np.mgrid[:4, :5]
+    coords = {"lon": (("j", "i"), 350 + i + 0.2 * j), "lat": (("j", "i"), j + 0.1 * i)}
+    data = xr.Dataset({"u": (("j", "i"), 1.0 * i)}, coords)
+    np.testing.assert_allclose(ff.sample(data, pd.DataFrame({"lon": [-7.8, 352.2], "lat": 1.2})).iloc[0], 2)
+
+
+def test_layers_of_a_mesh_keep_their_axis():
+    coords = {"lon": ("cell", [0, 1, 0, 1.0]), "lat": ("cell", [0, 0, 1, 1.0]), "level": [5, 50]}
+    data = xr.Dataset({"u": (("level", "cell"), [[1, 2, 3, 4], [5, 6, 7, 8.0]])}, coords)
+    assert ff.sample(data, pd.DataFrame({"lon": [1], "lat": [0], "level": [50]})).iloc[0, 0] == 6
+
+
+def test_a_variable_called_z_is_a_field_and_one_with_fewer_axes_is_named(caplog):
+    steady = grid(np.ones((2, 3)), lat=[0, 1], lon=[0, 1, 2])
+    assert list(ff.open(steady.assign(z=steady.u))) == ["u", "z"]
+    layered = steady.expand_dims(time=2, level=[1, 2])
+    assert list(ff.open(layered.assign(ps=layered.u.sum("level")))) == ["u"]
+    assert "left out ps" in caplog.text
+
+
+@pytest.mark.parametrize("dim", ["record", "step"])
+def test_times_in_an_auxiliary_coordinate_are_used(dim):
+    data = xr.Dataset({"u": ((dim, "x"), np.ones((3, 2)))}, {"time": (dim, [5, 5.25, 6]), dim: [1, 2, 3]})
+    assert Field.of(data).times.tolist() == [5, 5.25, 6]
+
+
+def test_an_axis_of_parameters_gets_its_remedy():
+    data = grid(np.ones((2, 3, 2)), Re=[100, 200], time=[0, 1, 2], x=[0, 1])
+    with pytest.raises(ff.FullfieldError, match=r"If Re tells runs apart.*data.sel\(Re=value\)"):
+        ff.sample(data, pd.DataFrame({"x": [0.5]}))

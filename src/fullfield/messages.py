@@ -4,10 +4,13 @@ import logging
 import sys
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
 log = logging.getLogger("fullfield")
+_remarks: ContextVar[list[tuple[str, str, int]] | None] = ContextVar("remarks", default=None)
 
 
 class FullfieldError(ValueError):
@@ -17,6 +20,39 @@ class FullfieldError(ValueError):
 def note(message: str) -> None:
     """Tell the user something that affects the result but does not stop the work."""
     log.warning(message)
+
+
+def remark(source: object, what: str, count: int = 0) -> None:
+    """Say what was guessed, counted, converted or left out in reading `source`.
+
+    Under `gathered`, the same remark about many sources is one note. A # that starts `what`
+    stands for `count`, which is then summed over them.
+    """
+    with gathered():
+        pending = _remarks.get()
+        assert pending is not None
+        pending.append((str(source), what, count))
+
+
+@contextmanager
+def gathered() -> Iterator[None]:
+    """Hold remarks back until the outermost such block ends. Those of a block that fails are dropped."""
+    outer = _remarks.get()
+    own: list[tuple[str, str, int]] = []
+    token = _remarks.set(own)
+    try:
+        yield
+    finally:
+        _remarks.reset(token)
+    if outer is not None:
+        outer.extend(own)
+        return
+    counts: dict[str, dict[str, int]] = {}
+    for source, what, count in own:
+        counts.setdefault(what, {})[source] = count
+    for what, sources in counts.items():
+        text = f"{sum(sources.values()):,}{what[1:]}" if what.startswith("#") else what
+        note(f"{listing(sources, 2)}: {text}.")
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -13,7 +13,7 @@ from fullfield.field import Field
 from fullfield.field.passes import by_points
 from fullfield.field.understand import Ranges, cropped, fields_only
 from fullfield.io.fields.formats import from_array, open_field, write_field
-from fullfield.messages import FullfieldError
+from fullfield.messages import FullfieldError, gathered
 from fullfield.model.readings import Times, chosen_rows
 from fullfield.sensors import Channels, Sensors, noise_levels
 from fullfield.sensors.channels import Noise
@@ -57,7 +57,8 @@ def as_field(data: Data, vars: Names = None, periodic: Names = None, during: Tim
         sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
         if not sources:
             raise FullfieldError("No data was given.")
-        data = Field.of([open(source, vars=vars) for source in sources], periodic=periodic)
+        with gathered():
+            data = Field.of([open(source, vars=vars) for source in sources], periodic=periodic)
     return data if during is None else data.select(chosen_rows(data.times, during, data.layout.clock))
 
 

@@ -9,8 +9,10 @@ import numpy as np
 import xarray as xr
 
 from fullfield.field.clock import Clock
+from fullfield.field.geography import find_geographic
+from fullfield.messages import FullfieldError
 
-GEOGRAPHIC = {"longitude": ("lon", "degrees_e", "degree_e"), "latitude": ("lat", "degrees_n", "degree_n")}
+STATED = "_as_stated"  # ends the name of a longitude as the file has it, where the axis was unbroken
 
 
 @dataclass(frozen=True)
@@ -51,12 +53,19 @@ class Layout:
 
     def geographic(self, kind: str) -> str | None:
         """The name of the "longitude" or "latitude" axis, if there is one."""
-        short, *units = GEOGRAPHIC[kind]
-        for axis in self.axes:
-            stated = str(self.coords[axis].attrs.get("units", "")).lower()
-            if axis.lower() in (short, kind) or stated.startswith(tuple(units)):
-                return axis
-        return None
+        return find_geographic(self.coords, self.axes, kind)
+
+    @property
+    def curvilinear(self) -> tuple[str, str] | None:
+        """The longitude and latitude, or x and y, of a grid that has them as 2D coordinates."""
+        if not self.is_grid:
+            return None
+        sheets = [str(name) for name, c in self.coords.coords.items() if c.ndim == 2 and min(c.shape) > 1]
+        sheets = [name for name in sheets if set(self.coords[name].dims) <= set(self.dims)]
+        east, north = (find_geographic(self.coords, sheets, kind) for kind in ("longitude", "latitude"))
+        if east and north:
+            return east, north
+        return ("x", "y") if {"x", "y"} <= set(sheets) else None
 
     def repeats_end(self, axis: str) -> bool:
         """Whether the last point of a periodic axis is the first one again."""
@@ -123,7 +132,19 @@ class Layout:
             shaped = values.reshape(len(time), *self.shape)
             fields[name] = xr.Variable((self.clock.dim, *self.dims), shaped, self.attrs_of(name))
             fields[name] = fields[name].transpose(*order)
-        return xr.Dataset(fields, {self.clock.dim: time, **self.coords.variables})
+        coords = {str(name): coordinate for name, coordinate in self.coords.variables.items()}
+        for name in [name for name in coords if name.endswith(STATED)]:
+            coords[name.removesuffix(STATED)] = coords.pop(name)
+        return xr.Dataset(fields, {self.clock.dim: time, **coords})
+
+    def with_error_bars(self) -> list[str]:
+        """The variables, then the names of their error bars."""
+        bars = [f"{name}_std" for name in self.variables]
+        if taken := [name for name in bars if name in self.variables]:
+            raise FullfieldError(
+                f"The error bars would replace the variable {taken[0]}. Leave it out with --vars."
+            )
+        return [*self.variables, *bars]
 
     def attrs_of(self, name: str) -> dict[str, Any]:
         if name in self.attrs:

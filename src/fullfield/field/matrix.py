@@ -7,40 +7,21 @@ from functools import cached_property
 import numpy as np
 import xarray as xr
 
-from fullfield.field.clock import STEP_TOLERANCE, usual_step
+from fullfield.field.clock import STEP_TOLERANCE, is_dated, usual_step
 from fullfield.field.layout import Layout
+from fullfield.field.missing import Markers
+from fullfield.field.times import time_dimension
 from fullfield.field.understand import (
     fields_only,
     find_name,
     layout_of,
     on_layout,
     source_of,
-    time_dimension,
     words,
 )
-from fullfield.messages import FullfieldError, listing, note
+from fullfield.messages import FullfieldError, gathered, listing, note
 
-MISSING_FROM = 1e30  # solvers and loggers write such magnitudes for "no value"
-NINES = np.array([999, 999.9, 9999, 9999.9, 99999, 999999])  # or minus these, if far beyond every other value
 BLOCK_BYTES = 2**26
-
-
-def _codes(values: np.ndarray) -> list[float]:
-    """The extremes of `values` that may mean "no value": huge ones, and runs of nines."""
-    extremes = np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0)
-    return [e for e in extremes if abs(e) >= MISSING_FROM or -e in NINES.astype(values.dtype)]
-
-
-def cleaned(values: np.ndarray) -> np.ndarray:
-    """Floats with NaN for whatever is missing; a copy only if something had to change."""
-    if values.dtype.kind != "f" or values.itemsize < 4:
-        return cleaned(values.astype(float))
-    for code in _codes(values):
-        kept = abs(values) < MISSING_FROM if abs(code) >= MISSING_FROM else values != code
-        rest = np.where(kept, values, np.nan)
-        if np.fmax.reduce(abs(rest), None, initial=0) < abs(code) / 5 or abs(code) >= MISSING_FROM:
-            values = rest
-    return values
 
 
 @dataclass(frozen=True)
@@ -50,6 +31,7 @@ class Field:
     times: np.ndarray
     runs: np.ndarray  # a label for each snapshot; times increase within a run
     source: str
+    markers: dict[str, Markers]  # of each variable
 
     @classmethod
     def of(
@@ -59,13 +41,19 @@ class Field:
         periodic: str | Iterable[str] | None = None,
     ) -> "Field":
         datasets = [data] if isinstance(data, xr.Dataset) else list(data)
-        first = fields_only(datasets[0], variables)
-        layout, source = layout_of(first), source_of(first)
-        others = [on_layout(fields_only(d, layout.variables), layout, source) for d in datasets[1:]]
+        with gathered():
+            first = fields_only(datasets[0], variables)
+            layout, source = layout_of(first), source_of(first)
+            others = [on_layout(fields_only(d, layout.variables), layout, source) for d in datasets[1:]]
+        _refuse_mixed_clocks([first, *others])
         parts, times, runs = zip(*(_in_time_order(part, layout) for part in [first, *others]), strict=True)
         starts = np.cumsum([0, *(run.max() + 1 for run in runs[:-1])])
         labels = np.concatenate([run + start for run, start in zip(runs, starts, strict=True)])
-        field = cls(layout, parts, np.concatenate(times), labels, source)
+        markers = {
+            name: Markers([run.variables[name] for run in (first, *others)], f"{source}, {name}")
+            for name in layout.variables
+        }
+        field = cls(layout, parts, np.concatenate(times), labels, source, markers)
         steps = np.array([usual_step(t) for t in times])
         if (abs(steps / field.step - 1) > STEP_TOLERANCE).any():
             note(f"The runs differ in time step; only snapshots {field.step:g} apart count as consecutive.")
@@ -122,7 +110,8 @@ class Field:
         for name in self.layout.variables:
             grid = [[box.variables[name].transpose(*order).values for box in boxes] for boxes in pieces]
             grid = [[values.reshape(len(values), -1) for values in row] for row in grid]
-            columns.append(cleaned(grid[0][0] if len(grid) == len(grid[0]) == 1 else np.block(grid)))
+            values = grid[0][0] if len(grid) == len(grid[0]) == 1 else np.block(grid)
+            columns.append(self.markers[name].clean(values))
         return columns
 
     def periods(self) -> list[slice]:
@@ -148,6 +137,14 @@ class Field:
         across, beside = (sum(np.nansum(abs(p[-1] - p[i])) for p in planes) for i in (0, -2))
         period = np.ptp(values) + (0 if across < 1e-2 * beside else abs(values[-1] - values[-2]))
         return replace(self, layout=replace(layout, periods={axis: float(period)} | layout.periods))
+
+
+def _refuse_mixed_clocks(runs: list[xr.Dataset]) -> None:
+    sources = {is_dated(run[dim]): source_of(run) for run in runs if (dim := time_dimension(run))}
+    if len(sources) > 1:
+        raise FullfieldError(
+            f"{sources[True]} has dates and {sources[False]} has plain times. Give every run the same kind."
+        )
 
 
 def _in_time_order(data: xr.Dataset, layout: Layout) -> tuple[xr.Dataset, np.ndarray, np.ndarray]:

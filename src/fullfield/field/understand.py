@@ -1,14 +1,18 @@
-"""Finding the fields, the time axis and the geometry of any Dataset."""
+"""Finding the fields and the geometry of any Dataset."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from fullfield.field.clock import Clock, is_dated
-from fullfield.field.layout import Layout
-from fullfield.messages import FullfieldError, listing
+from fullfield.field.clock import Clock
+from fullfield.field.converting import in_one_length, in_units, units_of
+from fullfield.field.geography import TURN, around, find_geographic, unbroken
+from fullfield.field.layout import STATED, Layout
+from fullfield.field.times import time_dimension, with_stated_times
+from fullfield.messages import FullfieldError, listing, remark
 
 Ranges = str | Mapping[str, tuple[float, float]]
 PACKING = {"valid_range", "valid_min", "valid_max", "actual_range", "missing_value", "_FillValue"}
@@ -37,28 +41,12 @@ def find_variables(name: str, known: Iterable[str]) -> list[str]:
     return [match for axis in "xyz" if (match := find_name(name + axis, known))]
 
 
-def time_dimension(data: xr.Dataset) -> str | None:
-    def is_time(dim: str) -> bool:
-        attrs = data[dim].attrs
-        dates = is_dated(data[dim]) and not isinstance(data[dim].values.flat[0], str)
-        stated = attrs.get("axis") == "T" or attrs.get("standard_name") == "time"
-        return (
-            dim.lower() in ("time", "t", "times", "snapshot", "frame", "step")
-            or dates
-            or stated
-            or " since " in str(attrs.get("units"))
-        )
-
-    return next((str(dim) for dim in data.dims if data.sizes[dim] and is_time(str(dim))), None)
-
-
 def fields_only(data: xr.Dataset, variables: str | Iterable[str] | None = None) -> xr.Dataset:
     """Keep the chosen variables, or all on the fullest set of dimensions; masks become coordinates."""
+    data = with_stated_times(data)
     time = time_dimension(data)
     bounds = {v.attrs.get("bounds", v.encoding.get("bounds")) for v in data.variables.values()}
-    data = data.set_coords(
-        [n for n in data.data_vars if n in ("x", "y", "z", "volume") and time not in data[n].dims]
-    )
+    data = data.set_coords(_positions(data, time))
     usable = [
         str(name)
         for name, v in data.data_vars.items()
@@ -83,10 +71,25 @@ def fields_only(data: xr.Dataset, variables: str | Iterable[str] | None = None) 
         )
     rest = [name for name in data.data_vars if name not in chosen]
     static = [name for name in rest if time not in data[name].dims and data[name].ndim < data[chosen[0]].ndim]
+    if not words(variables) and (others := [name for name in usable if name in rest and name not in static]):
+        remark(
+            source_of(data),
+            f"left out {listing(others)}, with fewer axes than {chosen[0]}; --vars picks them",
+        )
     kept = data.set_coords(static).drop_vars([name for name in rest if name not in static])
     result = xr.Dataset({name: kept[name].variable for name in chosen}, kept.coords, data.attrs)
     result.encoding = data.encoding
-    return result
+    return in_one_length(result, source_of(data))
+
+
+def _positions(data: xr.Dataset, time: str | None) -> list[str]:
+    """The variables that describe the points. Where the axes already do, z is a field like any other."""
+    steady = [str(name) for name, v in data.data_vars.variables.items() if v.ndim and time not in v.dims]
+    unlabelled = [name for name in steady if not set(data[name].dims) <= set(data.coords) - {"point"}]
+    placed_by_x = "x" in data.variables and (data["x"].ndim > 1 or "x" not in data.dims)
+    found = [name for name in unlabelled if name in ("x", "y") or (name == "z" and placed_by_x)]
+    geographic = [find_geographic(data, steady, kind) for kind in ("longitude", "latitude")]
+    return found + [name for name in steady if name == "volume" or name in geographic]
 
 
 def layout_of(data: xr.Dataset) -> Layout:
@@ -99,14 +102,9 @@ def layout_of(data: xr.Dataset) -> Layout:
     ).compute()
     steady = coords.coords.get("time") if time is None else None
     coords = coords.drop_vars("time", errors="ignore") if time is None else coords
-    axes = dims
-    if not all(dim in coords and coords[dim].dtype.kind in "fiu" for dim in dims) or dims == ("point",):
-        spatial = [str(n) for n, c in coords.coords.items() if c.dims and set(c.dims) <= set(dims)]
-        names = ("x", "y", "z", "lon", "lat", "longitude", "latitude")
-        axes = tuple(name for key in names for name in spatial if name.lower() == key)
-        if not any(axis not in dims for axis in axes):
-            unlabelled = [d for d in dims if d not in coords or coords[d].dtype.kind not in "fiu"]
-            axes, coords = dims, coords.assign_coords({d: np.arange(data.sizes[d]) for d in unlabelled})
+    axes = _axes(coords, dims)
+    unlabelled = [dim for dim in dims if dim in axes and not _is_numeric(coords, dim)]
+    coords = coords.assign_coords({dim: np.arange(data.sizes[dim]) for dim in unlabelled})
     attrs = {
         str(n): {k: a for k, a in v.attrs.items() if k not in PACKING} for n, v in data.data_vars.items()
     }
@@ -125,39 +123,73 @@ def layout_of(data: xr.Dataset) -> Layout:
         values = coords[axis].values.astype(float)
         if not np.isfinite(values).all() or (layout.is_grid and len(np.unique(values)) < len(values)):
             raise FullfieldError(f"{source_of(data)}: {axis} has missing or repeated values; correct them.")
-    longitude = layout.geographic("longitude")
-    if layout.is_grid and longitude and data.sizes[longitude] > 2:
-        values = coords[longitude].values
-        if np.ptp(values) + 1.5 * abs(np.diff(values)).max() > 360:
-            layout = replace(layout, periods={longitude: 360.0})
+    return _with_longitude_as_circle(layout)
+
+
+def _is_numeric(coords: xr.Dataset, name: str) -> bool:
+    return name in coords.variables and coords.variables[name].dtype.kind in "fiu"
+
+
+def _axes(coords: xr.Dataset, dims: tuple[str, ...]) -> tuple[str, ...]:
+    """The coordinates that give a position: the dimensions of a grid, or those listed for each point."""
+    if all(_is_numeric(coords, dim) for dim in dims) and dims != ("point",):
+        return dims
+    spatial = [str(name) for name, c in coords.coords.items() if c.dims and set(c.dims) <= set(dims)]
+    keys = ("x", "y", "z", "lon", "lat", "longitude", "latitude")
+    named = [name for key in keys for name in spatial if name.lower() == key]
+    if not set(named) - set(dims):
+        lists = [name for name in spatial if coords[name].ndim == 1 and name not in dims]
+        named += filter(None, (find_geographic(coords, lists, kind) for kind in ("longitude", "latitude")))
+    if not set(named) - set(dims):
+        return dims
+    spanned = {dim for name in named for dim in coords[name].dims}
+    further = [dim for dim in dims if dim not in spanned]
+    if further and any(coords[name].ndim > 1 for name in named):
+        return dims  # layers of a curvilinear grid, where distances would mix degrees with depth
+    return (*named, *further)
+
+
+def _with_longitude_as_circle(layout: Layout) -> Layout:
+    name = layout.geographic("longitude")
+    if name is None:
+        return layout
+    stated = layout.coords[name].variable.to_base_variable()
+    values = unbroken(stated.values)
+    if not np.array_equal(values, stated.values):
+        axis = xr.Variable(stated.dims, values, stated.attrs)
+        layout = replace(layout, coords=layout.coords.assign_coords({name: axis, name + STATED: stated}))
+    if layout.is_grid and len(values) > 2 and np.ptp(values) + 1.5 * np.diff(np.sort(values)).max() > TURN:
+        layout = replace(layout, periods={name: TURN})
     return layout
 
 
-def parse_ranges(text: Ranges, layout: Layout) -> dict[str, tuple[float, float]]:
-    """Read "x=0:4,y=:1" as limits on the layout's axes."""
+def parse_ranges(text: Ranges, layout: Layout, further: Iterable[str] = ()) -> dict[str, tuple[float, float]]:
+    """Read "x=0:4,y=:1" as limits on the layout's axes, or on `further` coordinates."""
+    names = [*layout.axes, *further]
     try:
         if isinstance(text, str):
             spans = {key.strip(): span.split(":") for key, span in (w.split("=") for w in words(text))}
             text = {key: (float(low or "-inf"), float(high or "inf")) for key, (low, high) in spans.items()}
-        return {find_name(key, layout.axes) or layout.axes[layout.axes.index(key)]: text[key] for key in text}
+        return {find_name(key, names) or names[names.index(key)]: text[key] for key in text}
     except ValueError:
         raise FullfieldError(
-            f"Cannot read the region {text!r}. Write AXIS=LOW:HIGH,... with axes of {listing(layout.axes)}."
+            f"Cannot read the region {text!r}. Write AXIS=LOW:HIGH,... with axes of {listing(names)}."
         ) from None
 
 
 def cropped(data: xr.Dataset, region: Ranges) -> xr.Dataset:
     layout = layout_of(data)
-    inside, ranges = xr.Variable((), True), parse_ranges(region, layout)
-    longitude = layout.geographic("longitude")
-    if layout.is_grid and longitude in ranges and np.isfinite(ranges[longitude]).all():
-        low, turns = ranges[longitude][0], data[longitude]
-        data = data.assign_coords({longitude: turns.copy(data=low + (turns.values - low) % 360)}).sortby(
-            longitude
-        )
-        layout = layout_of(data := data.drop_duplicates(longitude))
+    ranges = parse_ranges(region, layout, layout.curvilinear or ())
+    longitude = find_geographic(layout.coords, ranges, "longitude")
+    inside = xr.Variable((), True)
     for axis, (low, high) in ranges.items():
-        values = layout.coords[axis].variable
+        values = (data if axis in data.coords else layout.coords)[axis].variable.to_base_variable()
+        if axis == longitude and np.isfinite([low, high]).all():
+            high += TURN * (high < low)
+            values = values.copy(data=around(values.values, (low + high) / 2))
+            if axis in layout.dims:
+                data = data.assign_coords({axis: values}).sortby(axis).drop_duplicates(axis)
+                values = data[axis].variable.to_base_variable()
         inside = inside & (values >= low) & (values <= high)
     if not inside.any():
         raise FullfieldError(
@@ -168,7 +200,8 @@ def cropped(data: xr.Dataset, region: Ranges) -> xr.Dataset:
 
 
 def on_layout(data: xr.Dataset, layout: Layout, other: str, subset: bool = False) -> xr.Dataset:
-    """`data` with its points in the order of `layout`, which has them all or, if `subset`, some."""
+    """`data` in the units of `layout` and with its order of points: all of them or, if `subset`, some."""
+    data = in_units(data, _units(layout, data), source_of(data))
     own = layout_of(data)
     refusal = FullfieldError(
         f"{source_of(data)} and {other} have different points; resample one onto the other."
@@ -182,6 +215,11 @@ def on_layout(data: xr.Dataset, layout: Layout, other: str, subset: bool = False
         ours, theirs = (
             np.stack([c[a].values.ravel() for a in axes], -1) for c in (layout.coords, own.coords)
         )
+        if (longitude := layout.geographic("longitude")) in axes:
+            column = axes.index(str(longitude))
+            centre = (ours[:, column].min() + ours[:, column].max()) / 2
+            theirs = theirs.astype(float)
+            theirs[:, column] = around(theirs[:, column], centre)
         tolerance = 1e-5 * np.ptp(ours) + 2e-7 * abs(ours).max()
         if ours.shape != theirs.shape or abs(ours - theirs).max() > tolerance:
             from scipy.spatial import KDTree
@@ -191,3 +229,12 @@ def on_layout(data: xr.Dataset, layout: Layout, other: str, subset: bool = False
                 raise refusal
             data = data.isel({layout.coords[axes[0]].dims[0]: index})
     return data
+
+
+def _units(layout: Layout, data: xr.Dataset) -> dict[str, Any]:
+    """The units of a layout's variables, axes and time, by their names in `data`."""
+    units = {name: attrs.get("units") for name, attrs in layout.attrs.items()}
+    units |= units_of({axis: layout.coords[axis] for axis in layout.axes})
+    if (time := time_dimension(data)) and not layout.clock.dated:
+        units[time] = layout.clock.attrs.get("units")
+    return units

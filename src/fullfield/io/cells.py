@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from fullfield.field.matrix import MISSING_FROM
+from fullfield.field.missing import MISSING_FROM
 from fullfield.messages import FullfieldError, note
 
 _MISSING = re.compile(r"|[-–—?.]+|[+-]?nan|n/?a|n\.a\.|null|none|nat|<na>|#n/a", re.IGNORECASE)

@@ -4,10 +4,10 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from fullfield.io.cells import clean, keyword
+from fullfield.io.cells import clean
 from fullfield.messages import FullfieldError, listing
 
 MOST_TITLE_ROWS = 1000
@@ -65,13 +65,13 @@ class Header:
     known: int  # how many of the names are keywords
 
     @classmethod
-    def of(cls, line: str, keywords: frozenset[str]) -> "Header":
+    def of(cls, line: str, is_keyword: Callable[[str], bool]) -> "Header":
         """`line` as a header, split by the separator that shows the most keywords, then the most cells."""
         line = line.lstrip("#%\ufeff")  # NumPy and MATLAB write the header as a comment
         options = []
         for separator in [mark for mark in "\t;,|" if mark in line.strip()] or [" "]:
             names = split(line, separator)
-            known = sum(keyword(name) in keywords for name in names)
+            known = sum(map(is_keyword, names))
             options.append(cls(separator if len(names) > 1 or separator != " " else ",", names, known))
         return max(options, key=lambda header: (header.known, len(header.names)))
 

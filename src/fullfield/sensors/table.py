@@ -1,6 +1,6 @@
 """The user's list of sensors."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -10,9 +10,12 @@ import pandas as pd
 import xarray as xr
 
 from fullfield.field import Field, Layout
+from fullfield.field.geography import around, find_geographic
 from fullfield.field.understand import find_name, words
+from fullfield.field.units import conversion, is_stated
 from fullfield.io.tables.sensors import read_sensors, write_table
-from fullfield.messages import FullfieldError, listing
+from fullfield.messages import FullfieldError, gathered, listing, remark
+from fullfield.sensors.curvilinear import grid_positions
 
 Strides = int | str | Mapping[str, int]
 
@@ -58,6 +61,8 @@ class Sensors:
     @classmethod
     def at(cls, layout: Layout, points: np.ndarray) -> "Sensors":
         table = pd.DataFrame(layout.positions(points), columns=list(layout.axes))
+        for name in layout.curvilinear or ():
+            table[name] = layout.along_points(layout.coords[name])[points]
         table.insert(0, "name", [f"s{i}" for i in range(len(points))])
         return cls(table)
 
@@ -75,14 +80,63 @@ class Sensors:
         """A (row, axis) array, NaN for sensors with no position. A flat axis may be left out."""
         return positions_in(self.table, layout, self.source)
 
+    def noise(self, layout: Layout, rows: list[int], variables: Iterable[int]) -> np.ndarray:
+        """The noise stated in some rows, in the unit of the variable (or -1) that each measures; or NaN."""
+        if "noise" not in self.table:
+            return np.full(len(rows), np.nan)
+        given = self.table.attrs.get("units", {}).get("noise")
+        units = [*(layout.attrs[name].get("units") for name in layout.variables), None]
+        factors = [conversion(given, units[v], f"{self.source}: the noise").factor for v in variables]
+        return self.table["noise"].to_numpy(float)[rows] * factors
+
 
 def positions_in(table: pd.DataFrame, layout: Layout, source: str) -> np.ndarray:
-    positions = np.full((len(table), len(layout.axes)), np.nan)
+    with gathered():
+        columns = _coordinates(table, layout, layout.axes, source)
+        if (pair := layout.curvilinear) and not set(layout.coords[pair[0]].dims) <= set(columns):
+            stated = _coordinates(table, layout, pair, source)
+            if len(stated) == len(pair):
+                columns |= grid_positions(layout, pair, np.column_stack([*stated.values()]))
+    positions = np.column_stack([columns.get(axis, np.full(len(table), np.nan)) for axis in layout.axes])
     extent = np.array([np.ptp(layout.coords[axis].values) for axis in layout.axes])
     flat = extent <= 1e-6 * extent.max()
-    for i, axis in enumerate(layout.axes):
-        kinds = [kind for kind in ("longitude", "latitude") if layout.geographic(kind) == axis]
-        spellings = [axis, *kinds, *(kind[:3] for kind in kinds)]
+    given = np.isfinite(positions)
+    others = [
+        c for c in table.select_dtypes("number") if c not in ("noise", "name") and table[c].notna().any()
+    ]
+    if (given.any(1) & ~(given | flat).all(1)).any() or (others and not given.any()):
+        needed = [axis for axis, is_flat in zip(layout.axes, flat, strict=True) if not is_flat]
+        raise FullfieldError(
+            f"{source}: a position needs all of {listing(needed)}, as in the data; "
+            f"the table has {listing(table.columns)}. {_remedy(layout, needed, set(columns))}"
+        )
+    positions[np.ix_(given.any(1), flat)] = layout.positions(slice(1))[0, flat]
+    return positions
+
+
+def _remedy(layout: Layout, needed: list[str], found: set[str]) -> str:
+    remedy = "Rename or fill in the columns."
+    absent = [axis for axis in needed if axis not in found]
+    if pair := layout.curvilinear:
+        indices = " and ".join(map(str, layout.coords[pair[0]].dims))
+        return f"{remedy} {' and '.join(pair)} may stand for {indices}."
+    if found and len(absent) == 1 and absent[0] in layout.dims and absent[0] not in ("x", "y", "z"):
+        name = absent[0]
+        return (
+            f"{remedy} If {name} tells runs apart, give a file for each; "
+            f"in Python, [data.sel({name}=value) for value in data.{name}]."
+        )
+    return remedy
+
+
+def _coordinates(
+    table: pd.DataFrame, layout: Layout, names: Iterable[str], source: str
+) -> dict[str, np.ndarray]:
+    """The table's values of those coordinates that it has, in the data's units."""
+    columns = {}
+    for name in names:
+        kinds = [kind for kind in ("longitude", "latitude") if find_geographic(layout.coords, [name], kind)]
+        spellings = [name, *kinds, *(kind[:3] for kind in kinds)]
         column = next(filter(None, (find_name(s, map(str, table.columns)) for s in spellings)), None)
         if column is None:
             continue
@@ -90,25 +144,14 @@ def positions_in(table: pd.DataFrame, layout: Layout, source: str) -> np.ndarray
             raise FullfieldError(
                 f"{source}: column {column!r} must hold numbers, or be empty for no position."
             )
-        positions[:, i] = table[column] * _conversion(table, column, layout.coords[axis])
-    given = np.isfinite(positions)
-    others = [
-        c for c in table.select_dtypes("number") if c not in ("noise", "name") and table[c].notna().any()
-    ]
-    if (given.any(1) & ~(given | flat).all(1)).any() or (others and not given.any()):
-        raise FullfieldError(
-            f"{source}: a position needs all of {listing(np.array(layout.axes)[~flat])}, as in the data; "
-            f"the table has {listing(table.columns)}. Rename or fill in the columns."
-        )
-    positions[np.ix_(given.any(1), flat)] = layout.positions(slice(1))[0, flat]
-    return positions
-
-
-def _conversion(table: pd.DataFrame, column: str, axis: xr.DataArray) -> float:
-    """The factor from a header's unit of length, as in "x [mm]", to the data's, if both are stated."""
-    metres = {"m": 1.0, "km": 1e3, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "µm": 1e-6, "in": 0.0254, "ft": 0.3048}
-    given, wanted = table.attrs.get("units", {}).get(column), axis.attrs.get("units")
-    return metres[given] / metres[wanted] if given in metres and wanted in metres else 1.0
+        axis, values = layout.coords[name], table[column].to_numpy(float)
+        given = table.attrs.get("units", {}).get(column)
+        wanted = "degree" if kinds else axis.attrs.get("units")
+        if is_stated(given) and not is_stated(wanted):
+            remark(source, f"the data's axes have no unit, so positions in {given} are used as they are")
+        values = conversion(given, wanted, f"{source}: {column}")(values)
+        columns[name] = around(values, float(axis.min() + axis.max()) / 2) if "longitude" in kinds else values
+    return columns
 
 
 def _strides(strides: Strides, layout: Layout) -> list[int]:

@@ -92,14 +92,14 @@ def test_other_numbers_settle_what_a_comma_means(read, caplog):
     assert "as 101325" in caplog.text
 
 
-def test_times_are_scaled_and_a_loggers_unit_is_pointed_out(read, caplog):
+def test_times_are_scaled_and_a_loggers_unit_is_converted(read, caplog):
     text = "time [ms],a\n0,1\n500,2\n"
     assert (
         read(text, time_scale=1e-3).index.tolist() == stream(text, time_scale=1e-3).index.tolist() == [0, 0.5]
     )
     assert not caplog.text
     read(text)
-    assert "--time-scale 0.001" in caplog.text
+    assert "converted the times from ms to s" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fullfield.field.lazy import Key, as_float
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, Stored, Together, as_float, deferred
+from fullfield.io.fields.lazy import Stored, Together, deferred
 from fullfield.messages import FullfieldError, listing
 
 _TIMES = ("time", "t", "times")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fullfield.field.understand import time_dimension
+from fullfield.field.times import time_dimension
 from fullfield.io.output import uninterrupted
 from fullfield.messages import track
 

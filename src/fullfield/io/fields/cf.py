@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fullfield.field.understand import time_dimension
+from fullfield.field.lazy import Key
+from fullfield.field.times import time_dimension
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, deferred
+from fullfield.io.fields.lazy import deferred
 from fullfield.messages import FullfieldError
 
 _AXES = {"x": "X", "y": "Y", "z": "Z"}

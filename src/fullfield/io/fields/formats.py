@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fullfield.field.understand import time_dimension
+from fullfield.field.lazy import as_float
+from fullfield.field.times import time_dimension
 from fullfield.io.catalog import WRITERS, PathLike, identify
 from fullfield.io.fields.arrays import label
 from fullfield.io.fields.layout import Layout, Spacing, Words
-from fullfield.io.fields.lazy import as_float, reading
+from fullfield.io.fields.lazy import reading
 from fullfield.io.output import STEPS, check_output, whole
 from fullfield.messages import FullfieldError, note
 

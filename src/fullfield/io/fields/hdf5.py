@@ -7,10 +7,11 @@ import h5py
 import numpy as np
 import xarray as xr
 
+from fullfield.field.lazy import Key
 from fullfield.io.fields.arrays import label
 from fullfield.io.fields.joined import join_files
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, Stored, is_whole, slabs, take
+from fullfield.io.fields.lazy import Stored, is_whole, slabs, take
 
 
 def read(paths: list[Path], layout: Layout) -> xr.Dataset:

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from fullfield.field.understand import time_dimension
+from fullfield.field.lazy import Key
+from fullfield.field.times import time_dimension
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, deferred, reading
+from fullfield.io.fields.lazy import deferred, reading
 from fullfield.messages import FullfieldError, listing, track
 
 

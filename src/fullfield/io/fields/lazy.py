@@ -9,12 +9,9 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from xarray.backends import BackendArray
-from xarray.core import indexing
 
+from fullfield.field.lazy import Key, on_demand
 from fullfield.messages import FullfieldError
-
-Key = tuple[Any, ...]  # for each axis an integer, a slice or a rising array of integers
 
 
 @contextmanager
@@ -38,23 +35,14 @@ def reading(path: object) -> Iterator[None]:
         ) from error
 
 
-class _Deferred(BackendArray):
-    def __init__(self, fetch: Callable[[Key], Any], shape: tuple[int, ...], dtype: Any, path: object) -> None:
-        self.fetch, self.shape, self.dtype, self.path = fetch, shape, np.dtype(dtype), path
-
-    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
-        support = indexing.IndexingSupport.OUTER
-        return indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
-
-    def _read(self, key: Key) -> np.ndarray:
-        with reading(self.path):
-            return np.asarray(self.fetch(key), self.dtype)
-
-
 def deferred(fetch: Callable[[Key], Any], shape: tuple[int, ...], dtype: Any, path: object) -> Any:
-    """Data for an xarray Variable, read by `fetch`, which must be picklable."""
-    lazy: Any = indexing.LazilyIndexedArray(_Deferred(fetch, shape, dtype, path))
-    return indexing.CopyOnWriteArray(lazy)
+    """Data for an xarray Variable, read from `path` by `fetch`, which must be picklable."""
+    return on_demand(partial(_guarded, fetch, path), shape, dtype)
+
+
+def _guarded(fetch: Callable[[Key], Any], path: object, key: Key) -> np.ndarray:
+    with reading(path):
+        return np.asarray(fetch(key))
 
 
 class Together:
@@ -144,7 +132,3 @@ def take(array: Any, key: Key) -> np.ndarray:
     for axis in lists[1:]:
         values = values.take(key[axis] - (box[axis].start or 0), axis)
     return values[tuple(0 if isinstance(part, int | np.integer) else slice(None) for part in key)]
-
-
-def as_float(dtype: Any) -> np.dtype:
-    return np.result_type(dtype, np.float32).newbyteorder("=")

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fullfield.field.lazy import Key
 from fullfield.io.fields.blocks import chunk_shape, fill
 from fullfield.io.fields.joined import join_files
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, Stored, take
+from fullfield.io.fields.lazy import Stored, take
 from fullfield.io.fields.manifest import pack, unpack
 
 V5_LIMIT = 2**31 - 2**10  # bytes in one array

@@ -13,12 +13,13 @@ import numpy as np
 import xarray as xr
 from numpy.lib import format as npy
 
-from fullfield.field.understand import time_dimension
+from fullfield.field.lazy import Key
+from fullfield.field.times import time_dimension
 from fullfield.io.catalog import refuse_pickle
 from fullfield.io.fields.blocks import field_names, fill
 from fullfield.io.fields.joined import join_files
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, Stored, is_whole, slabs, take
+from fullfield.io.fields.lazy import Stored, is_whole, slabs, take
 from fullfield.io.fields.manifest import pack, unpack
 from fullfield.messages import FullfieldError, note
 

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from fullfield.field.lazy import Key
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, Together, deferred, reading, take
+from fullfield.io.fields.lazy import Together, deferred, reading, take
 from fullfield.messages import FullfieldError, listing, note
 
 

@@ -10,9 +10,10 @@ import numpy as np
 import pyvista as pv
 import xarray as xr
 
+from fullfield.field.lazy import Key
 from fullfield.io.fields import vtkread
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, Stored
+from fullfield.io.fields.lazy import Stored
 from fullfield.io.fields.manifest import MANIFEST, unpack
 from fullfield.io.fields.series import Snapshot, file_times, lazy_series
 from fullfield.io.fields.vtkwrite import write

@@ -15,7 +15,8 @@ from vtkmodules.vtkCommonCore import vtkLogger, vtkObject, vtkOutputWindow, vtkS
 from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
 from vtkmodules.vtkFiltersCore import vtkAppendFilter, vtkCellCenters
 
-from fullfield.io.fields.lazy import as_float, reading
+from fullfield.field.lazy import as_float
+from fullfield.io.fields.lazy import reading
 from fullfield.io.fields.mesh import topology
 from fullfield.io.fields.series import Snapshot, lazy_series
 from fullfield.messages import FullfieldError, listing, note

@@ -13,7 +13,8 @@ import xarray as xr
 from vtkmodules.vtkIOXML import vtkXMLRectilinearGridWriter, vtkXMLUnstructuredGridWriter
 
 from fullfield.field.layout import Layout
-from fullfield.field.understand import layout_of, time_dimension
+from fullfield.field.times import time_dimension
+from fullfield.field.understand import layout_of
 from fullfield.io.fields.blocks import blocks, cuts, field_names
 from fullfield.io.fields.manifest import pack
 from fullfield.io.fields.mesh import rebuilt

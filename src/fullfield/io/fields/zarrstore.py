@@ -8,12 +8,13 @@ import numpy as np
 import xarray as xr
 import zarr
 
+from fullfield.field.lazy import Key
 from fullfield.io.fields import cf
 from fullfield.io.fields.arrays import label
 from fullfield.io.fields.blocks import chunk_shape, field_names, fill
 from fullfield.io.fields.joined import join_files
 from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import Key, Stored
+from fullfield.io.fields.lazy import Stored
 from fullfield.io.output import uninterrupted
 
 

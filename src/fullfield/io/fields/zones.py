@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from fullfield.io.cells import MISSING_FROM, split_unit
+from fullfield.field.missing import MISSING_FROM
+from fullfield.io.cells import split_unit
 from fullfield.messages import FullfieldError, listing
 
 _AXIS = dict(zip("xyz012ijk", "xyz" * 3, strict=True))

@@ -13,39 +13,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fullfield.io.cells import decimal_mark, keyword, number, split_unit
+from fullfield.io.cells import decimal_mark, keyword, number
 from fullfield.io.dates import is_date, seconds
 from fullfield.io.delimited import MOST_TITLE_ROWS, Header, refuse_repeats, split, unclosed_quote, wrong_width
+from fullfield.io.tables.headings import is_time_heading, time_columns
 from fullfield.io.tables.labview import SIGNATURE
 from fullfield.io.tables.sensors import MOST_BYTES
 from fullfield.io.text import decode
 from fullfield.messages import FullfieldError, note
 
-# In order of preference.
-_TIME_NAMES = [
-    *(
-        "time",
-        "timestamp",
-        "time stamp",
-        "datetime",
-        "date time",
-        "date/time",
-        "date_time",
-        "time_s",
-        "time/s",
-    ),
-    *("elapsed time", "flow-time", "zeit", "temps", "tiempo", "date", "t"),
-]
+_WORDS = re.compile(r"[^\W\d_eE]")
 _HEAD_BYTES = 2**20
 _EXACT = {} if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1) else {"float_precision": "round_trip"}
-
-
-def time_columns(names: list[str]) -> list[int]:
-    """The column of times, after that of dates if there are both; empty if there is none."""
-    # Past the first column, a capital T is a temperature.
-    keys = [keyword(name) if at == 0 or split_unit(name)[0] != "T" else "" for at, name in enumerate(names)]
-    found = next(([keys.index(name)] for name in _TIME_NAMES if name in keys), [])
-    return [keys.index("date"), *found] if "date" in keys and keys[found[0]] == "time" else found
 
 
 def is_time(cell: str) -> bool:
@@ -58,14 +37,14 @@ def no_time_column(source: str) -> FullfieldError:
 
 
 @dataclass
-class Layout:
+class LogFormat:
     header: Header
     times: list[int]
     skipped: int  # lines before the first row of data
     first: str  # that row
 
     @classmethod
-    def find(cls, lines: Iterable[str], source: str) -> "Layout":
+    def find(cls, lines: Iterable[str], source: str) -> "LogFormat":
         """Read up to the first row of data: the first with a time below a heading that says so."""
         header, times = None, []
         for at, line in enumerate(itertools.islice(lines, MOST_TITLE_ROWS)):
@@ -75,9 +54,9 @@ class Layout:
                 if len(cells) >= needed and is_time(cells[times[-1]]):
                     refuse_repeats(header.names, source)
                     return cls(header, times, at, line)
-            if not re.search("[tT]", line):  # every name for time has one; wide rows are slow to split
+            if not _WORDS.search(line):  # wide rows of numbers are slow to split
                 continue
-            candidate = Header.of(line, frozenset(_TIME_NAMES))
+            candidate = Header.of(line, is_time_heading)
             if candidate.known and len(candidate.names) > 1 and (found := time_columns(candidate.names)):
                 header, times = candidate, found
         if header:
@@ -111,7 +90,7 @@ def lines_of(text: str) -> Iterator[str]:
 
 def read_log(text: str, source: str) -> tuple[pd.DataFrame, str]:
     """The columns, as numbers where they plainly are and else as text, and the decimal mark."""
-    layout = Layout.find(lines_of(text), source)
+    layout = LogFormat.find(lines_of(text), source)
     start, last = sum(map(len, itertools.islice(lines_of(text), layout.skipped))), text.rfind("\n") + 1
     body = text[start : last if layout.is_cut(text[last:], source) else None]
     if layout.header.separator == " ":
@@ -134,7 +113,7 @@ def read_tidy_log(path: Path) -> tuple[pd.DataFrame, str] | None:
             head = decode(b"".join(file.readlines(_HEAD_BYTES // 8) + file.readlines(1)))
             file.seek(-1, io.SEEK_END)
             ended = file.read() == b"\n"
-        layout = Layout.find(lines_of(head), path.name)
+        layout = LogFormat.find(lines_of(head), path.name)
         *titles, _ = head.split("\n", layout.skipped)
         plain = not any(line.count('"') % 2 or "\r" in line[:-1] for line in titles)
         if ended and plain and layout.header.separator != " " and not head.startswith(SIGNATURE):
@@ -149,7 +128,7 @@ def read_tidy_log(path: Path) -> tuple[pd.DataFrame, str] | None:
 
 
 def _parse(
-    file: Path | io.BytesIO, layout: Layout, rows: Iterable[str], source: str, **options: object
+    file: Path | io.BytesIO, layout: LogFormat, rows: Iterable[str], source: str, **options: object
 ) -> tuple[pd.DataFrame, str]:
     names, separator = layout.header.names, layout.header.separator
     sample = itertools.islice(rows, 1 + 20_000 // len(names))

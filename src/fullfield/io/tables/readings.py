@@ -1,45 +1,49 @@
 """Readings: a table of channels in time, from a file, a DataFrame or a live stream."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
-from fullfield.field.matrix import MISSING_FROM
+from fullfield.field.missing import MISSING_FROM, NINES, cleaned
 from fullfield.io.cells import as_text, clean, decimal_mark, keyword, number, numbers, split_unit
 from fullfield.io.delimited import refuse_repeats, split, wrong_width
 from fullfield.io.tables import labview, probes
+from fullfield.io.tables.headings import time_columns
 from fullfield.io.tables.logs import (
-    Layout,
+    LogFormat,
     is_time,
     lines_of,
     no_time_column,
     read_log,
     read_tidy_log,
-    time_columns,
 )
+from fullfield.io.tables.matching import find_columns, report_unmatched
 from fullfield.io.tables.sensors import Table, table_text
 from fullfield.io.tables.timeline import TimeReader, one_row_per_time
 from fullfield.io.text import decode
 from fullfield.messages import FullfieldError, listing, note
 
 _LONG_COLUMNS = ("variable", "value", "name", "noise")
-_IN_SECONDS = {"ms": 1e-3, "msec": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60}
 
 
-def read_readings(source: Table, *, calendar: str | None = None, time_scale: float = 1.0) -> pd.DataFrame:
-    """Float columns on a sorted, unique index `time`. A table in long form keeps its text and every row."""
+def read_readings(
+    source: Table, *, calendar: str | None = None, time_scale: float = 1.0, time_unit: str | None = None
+) -> pd.DataFrame:
+    """Float columns on a sorted, unique index `time`. A table in long form keeps its text and every row.
+
+    `calendar` is that of the training data, if it has dates; `time_unit` is the unit of its plain times.
+    """
     raw, mark, label = _read_columns(source)
     names = [clean(str(name)) for name in raw.columns.tolist()]
     refuse_repeats(names, label)
     at_time = time_columns(names)
     if not at_time:
         raise no_time_column(label)
-    timed, times = TimeReader(label, calendar, time_scale).read([raw.iloc[:, at] for at in at_time], mark)
+    clock = TimeReader(label, names[at_time[-1]], calendar, time_scale, time_unit)
+    timed, times = clock.read([raw.iloc[:, at] for at in at_time], mark)
     if not timed.any():
         raise FullfieldError(
             f"{label} has no row with a time. Write times as numbers, or as 2024-01-31 12:00:00."
@@ -50,10 +54,9 @@ def read_readings(source: Table, *, calendar: str | None = None, time_scale: flo
     raw.columns, raw.index = ["" if at in at_time else name for at, name in enumerate(names)], times
     table = _long(raw, mark, label) if is_long(raw) else one_row_per_time(_floats(raw, mark, label), label)
     if table.index.dtype.kind == "f":
-        table.index *= time_scale
-        if time_scale == 1 and (unit := split_unit(names[at_time[-1]])[1]) in _IN_SECONDS:
-            note(f"{label}: the times are in {unit}. For seconds, give --time-scale {_IN_SECONDS[unit]:g}.")
-    table.index.name, table.attrs = "time", {"source": label}
+        table.index = clock.on_training_clock(table.index)
+    table.index.name = "time"
+    table.attrs["source"] = label
     return table
 
 
@@ -63,13 +66,16 @@ def is_long(table: pd.DataFrame) -> bool:
 
 
 def _long(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
+    units = [split_unit(name)[1] for name in raw]
     raw.columns = [keyword(name) if keyword(name) in _LONG_COLUMNS else split_unit(name)[0] for name in raw]
     refuse_repeats(raw.columns, source)
     texts = {name: as_text(raw[name]) for name in ("name", "variable") if name in raw}
     table = _floats(raw.drop(columns=list(texts)), mark, source).assign(**texts)
     if "value" not in table:
         raise FullfieldError(f"{source} has no numbers under 'value'.")
-    return table[[name for name in raw if name in table]].sort_index(kind="stable")
+    table = table[[name for name in raw if name in table]].sort_index(kind="stable")
+    table.attrs["units"] = {name: unit for name, unit in zip(raw.columns, units, strict=True) if unit}
+    return table
 
 
 def _read_columns(source: Table) -> tuple[pd.DataFrame, str, str]:
@@ -99,7 +105,7 @@ def _with_time(table: pd.DataFrame) -> pd.DataFrame:
 
 def _has_readings(text: str) -> bool:
     try:
-        return bool(Layout.find(lines_of(text), ""))
+        return bool(LogFormat.find(lines_of(text), ""))
     except FullfieldError:
         return False
 
@@ -138,8 +144,10 @@ def _floats(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
     # Dropping columns in pandas costs a fifth of reading a wide file; a slice of the array is free.
     first, last = np.flatnonzero(kept)[[0, -1]]
     values = raw.to_numpy(float, copy=True)[:, slice(first, last + 1) if kept[first:last].all() else kept]
-    if max(np.fmax.reduce(values, axis=None), -np.fmin.reduce(values, axis=None)) >= MISSING_FROM:
-        values[np.abs(values) >= MISSING_FROM] = np.nan
+    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
+    suspect = np.isin(lowest, NINES) | (np.fmax(-lowest, highest) >= MISSING_FROM)
+    for at in np.flatnonzero(suspect).tolist():
+        values[:, at] = cleaned(values[:, at], f"{source}, {raw.columns[kept][at]}")
     return pd.DataFrame(values, raw.index, raw.columns[kept], copy=False)
 
 
@@ -148,53 +156,21 @@ def match_columns(
 ) -> np.ndarray:
     """Each channel's column index, or -1. `aliases` maps a sensor's name to its only channel."""
     names = [str(column).strip() for column in columns]
-    position = {channel: at for at, channel in enumerate(channels)}
-    spellings = [*position.items(), *((name, position[to]) for name, to in aliases.items() if to in position)]
-    found = np.full(len(channels), -1)
-    free = dict(enumerate(names))
-    folds: list[Callable[[str], str]] = [str, str.casefold]
-    for bare, fold in itertools.product([False, True], folds):
-        meanings, claims = defaultdict(set), defaultdict(list)
-        for spelling, channel in spellings:
-            if found[channel] < 0 and (spelling == channels[channel] or spelling not in position):
-                meanings[fold(spelling)].add(channel)
-        for at, name in list(free.items()):
-            options = meanings.get(fold(split_unit(name)[0] if bare else name), set())
-            if len(options) > 1:
-                either = listing(channels[channel] for channel in sorted(options))
-                raise FullfieldError(
-                    f"{source}: the column {name!r} could be any of {either}. Match its case."
-                )
-            for channel in options:
-                claims[channel].append(free.pop(at))
-                found[channel] = at
-        for channel, rivals in claims.items():
-            if len(rivals) > 1:
-                raise FullfieldError(
-                    f"{source}: the columns {listing(rivals)} all match {channels[channel]}. Keep one."
-                )
-    if (found < 0).all():
-        raise FullfieldError(
-            f"{source}: no column matches a sensor. "
-            f"Expected {listing(channels)}; found {listing(names) or 'none'}."
-        )
-    if free:
-        note(f"{source}: ignored the columns that match no sensor: {listing(free.values())}.")
-    if absent := [channel for channel, at in zip(channels, found, strict=True) if at < 0]:
-        note(f"{source} has no column for {listing(absent)}; the other channels are used.")
+    found = find_columns(names, channels, aliases, source)
+    report_unmatched(names, channels, found, source)
     return found
 
 
 def stream_rows(
-    file: IO[Any], *, calendar: str | None = None, time_scale: float = 1.0
+    file: IO[Any], *, calendar: str | None = None, time_scale: float = 1.0, time_unit: str | None = None
 ) -> tuple[list[str], Iterator[tuple[Any, np.ndarray]]]:
     """The channels' headings, and each row's time and values as it arrives. Waits for the first row."""
     source = "standard input"
     lines = _decoded(file)
-    layout = Layout.find(lines, source)
+    layout = LogFormat.find(lines, source)
     names, separator = layout.header.names, layout.header.separator
     wanted = [at for at, name in enumerate(names) if name and at not in layout.times]
-    clock = TimeReader(source, calendar, time_scale)
+    clock = TimeReader(source, names[layout.times[-1]], calendar, time_scale, time_unit)
 
     def rows() -> Iterator[tuple[Any, np.ndarray]]:
         mark, told, line = "", set(), layout.first
@@ -215,7 +191,7 @@ def stream_rows(
                     note(f"{source}: text in {names[at]}, such as {cells[at][:20]!r}, counts as missing.")
                     told.add(at)
                 yield (
-                    time * time_scale if isinstance(time, float) else time,
+                    clock.on_training_clock(time) if isinstance(time, float) else time,
                     np.array([*values.values()], float),
                 )
             line = next(lines, "")

@@ -98,9 +98,13 @@ def _typed(name: str, column: pd.Series, mark: str, source: str) -> np.ndarray |
     return cells
 
 
+def _is_keyword(heading: str) -> bool:
+    return keyword(heading) in _KEYWORDS
+
+
 def _find_header(text: str) -> tuple[Header, int]:
     """The line that looks most like a header, and its index."""
-    headers = [Header.of(line, _KEYWORDS) for line in text.split("\n", MOST_TITLE_ROWS)[:MOST_TITLE_ROWS]]
+    headers = [Header.of(line, _is_keyword) for line in text.split("\n", MOST_TITLE_ROWS)[:MOST_TITLE_ROWS]]
 
     def likeness(at: int) -> tuple[bool, int, int]:
         header = headers[at]

@@ -3,14 +3,18 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fullfield.field.matrix import MISSING_FROM
+from fullfield.field.clock import Clock
+from fullfield.field.missing import MISSING_FROM
+from fullfield.field.units import conversion, is_like, is_stated
 from fullfield.io.cells import as_text, number, numbers
 from fullfield.io.dates import STANDARD_CALENDARS, DateReader, is_date, seconds
+from fullfield.io.tables.headings import time_unit_of
 from fullfield.messages import FullfieldError, note
 
 _DAY = 86_400.0
@@ -19,18 +23,62 @@ _DAY = 86_400.0
 class TimeReader:
     """Reads a column of times, or one of dates and one of times, as numbers, clock readings or dates."""
 
-    def __init__(self, source: str, calendar: str | None, time_scale: float) -> None:
+    def __init__(
+        self, source: str, heading: str, calendar: str | None, time_scale: float, time_unit: str | None
+    ) -> None:
         if not 0 < time_scale < math.inf:
             raise FullfieldError(f"The time scale must be a positive number, not {time_scale}.")
         self.source, self.dates = source, DateReader(source, calendar)
+        self.heading, self.calendar, self.scale, self.training_unit = heading, calendar, time_scale, time_unit
         self.kind = ""
         self.last_clock: float | None = None
+
+    def on_training_clock(self, times: Any) -> Any:
+        """Plain times (an Index, or one number) as dates if the heading gives their origin; else scaled."""
+        if " since " in self._unit:
+            return self._dates(times * self.scale)
+        if self.calendar:
+            raise FullfieldError(
+                f"{self.source} has plain numbers for times, and the training data has dates. Write dates, "
+                "or give the origin in the heading, as in 'time [seconds since 1970-01-01]'."
+            )
+        return times * self._factor
+
+    @cached_property
+    def _unit(self) -> str:
+        return "s" if self.kind == "clock times" else time_unit_of(self.heading)
+
+    @cached_property
+    def _factor(self) -> float:
+        """`--time-scale` overrules the heading."""
+        given, wanted = self._unit, self.training_unit
+        if self.scale != 1 or not is_stated(given) or given == (wanted or "s"):
+            return self.scale
+        if not is_like(given, "s"):
+            note(f"{self.source}: {given!r} is no unit of time, so the times are used as they are.")
+            return 1.0
+        factor = conversion(given, wanted or "s", f"{self.source}: the time").factor
+        if factor != 1:
+            target = wanted or "s, which is assumed for the training data"
+            note(f"{self.source}: converted the times from {given} to {target}.")
+        return factor
+
+    def _dates(self, times: Any) -> Any:
+        attrs = {"units": self._unit, "calendar": self.calendar or "standard"}
+        try:
+            dates = Clock(dated=True, **attrs).coordinate(np.atleast_1d(times)).to_index()  # type: ignore[arg-type]
+        except (ValueError, OverflowError):
+            raise FullfieldError(
+                f"{self.source}: cannot count these times in {self._unit!r}. "
+                "Write the heading as in 'time [seconds since 1970-01-01]'."
+            ) from None
+        return dates if np.ndim(times) else dates[0]
 
     def read(self, columns: Sequence[pd.Series], mark: str) -> tuple[np.ndarray, pd.Index]:
         """Which rows have a time, and those times."""
         column = columns[-1]
         if column.dtype.kind == "m":
-            column = column.dt.total_seconds()
+            column, self.kind = column.dt.total_seconds(), "clock times"
         if column.dtype.kind in "fiu":
             values = column.to_numpy(float, na_value=np.nan)
             timed = np.abs(values) < MISSING_FROM

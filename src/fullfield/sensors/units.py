@@ -1,0 +1,81 @@
+"""Readings and noise levels whose headings state a unit, in the units of the field."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from fullfield.field import Layout
+from fullfield.field.understand import find_name
+from fullfield.field.units import Conversion, conversion, is_known, is_stated
+from fullfield.io.cells import split_unit
+from fullfield.io.tables.matching import find_columns
+from fullfield.io.tables.readings import is_long
+from fullfield.messages import gathered, remark
+from fullfield.sensors.channels import Channels
+
+
+def in_field_units(table: pd.DataFrame, channels: Channels, layout: Layout) -> pd.DataFrame:
+    """A table of readings, wide or long, with its values converted. Its headings stay as they are."""
+    source = table.attrs["source"]
+    if is_long(table):
+        return _long_in_field_units(table, layout, source)
+    factors, offsets = column_conversions(table.columns, channels, layout, source)
+    if (factors == 1).all() and not offsets.any():
+        return table
+    converted = table * factors + offsets
+    converted.attrs = table.attrs
+    return converted
+
+
+def column_conversions(
+    columns: Iterable[object], channels: Channels, layout: Layout, source: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """A factor and an offset for each column. A channel that is no part of the field has no unit."""
+    headings = [str(column).strip() for column in columns]
+    factors, offsets = np.ones(len(headings)), np.zeros(len(headings))
+    if not any(split_unit(heading)[1] for heading in headings):
+        return factors, offsets
+    found = find_columns(headings, channels.names, channels.aliases, source)
+    with gathered():
+        for channel in np.flatnonzero((found >= 0) & channels.placed):
+            at = found[channel]
+            if headings[at].casefold() in (
+                channels.names[channel].casefold(),
+                channels.sensors[channel].casefold(),
+            ):
+                continue  # the brackets belong to the sensor's name
+            variable = layout.variables[channels.variable[channel]]
+            convert = _to_variable(split_unit(headings[at])[1], variable, layout, source)
+            factors[at], offsets[at] = convert.factor, convert.offset
+    return factors, offsets
+
+
+def _long_in_field_units(table: pd.DataFrame, layout: Layout, source: str) -> pd.DataFrame:
+    units, table = table.attrs.get("units", {}), table.copy()
+    for column in {"value", "noise"} & set(units) & set(table.columns):
+        for word in table["variable"].unique():
+            if variable := find_name(word, layout.variables):
+                convert = _to_variable(units[column], variable, layout, source)
+                convert = convert if column == "value" else Conversion(convert.factor)
+                rows = (table["variable"] == word).to_numpy()
+                table.loc[rows, column] = convert(table[column].to_numpy()[rows])
+    return table
+
+
+def _to_variable(given: str, variable: str, layout: Layout, source: str) -> Conversion:
+    wanted = layout.attrs[variable].get("units")
+    if not is_stated(given) or given == wanted:
+        return Conversion()
+    if not is_stated(wanted):
+        remark(source, f"the data gives no unit for {variable}, so readings in {given} are used as they are")
+        return Conversion()
+    if not is_known(given):  # brackets also hold remarks
+        remark(
+            source, f"{given!r} is no known unit, so those readings of {variable} are taken to be in {wanted}"
+        )
+        return Conversion()
+    convert = conversion(given, wanted, f"{source}: a reading of {variable}")
+    if convert:
+        remark(source, f"converted readings of {variable} from {given} to {wanted}")
+    return convert
