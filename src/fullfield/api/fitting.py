@@ -32,6 +32,7 @@ from fullfield.model.readings import Readings, Times, record_of, regular, table_
 from fullfield.model.validation import NO_SKILL
 from fullfield.sensors import Channels, Sensors, noise_levels
 from fullfield.sensors.channels import Noise
+from fullfield.sensors.units import in_field_units
 from fullfield.threads import small_matrices
 
 Split = str | Sequence[int]
@@ -74,10 +75,9 @@ def fit(
     recorded = None
     if readings is not None:
         sources = readings if isinstance(readings, list | tuple) else [readings]
-        recorded = [
-            record_of(table_of(r, field.layout.clock, time_scale), channels, field.layout.clock)
-            for r in sources
-        ]
+        tables = [table_of(source, field.layout.clock, time_scale) for source in sources]
+        tables = [in_field_units(table, channels, field.layout) for table in tables]
+        recorded = [record_of(table, channels, field.layout.clock) for table in tables]
     folder = Path(scratch) if scratch else Path(store).absolute().parent if store else None
     job = _Job(field.select(used), channels, recorded, noise, seed, folder)
     with cluster(scheduler), _destination(store) as draft:

@@ -15,9 +15,9 @@ def repair(data: Source, *, std: bool = False, seed: int = 0) -> xr.Dataset:
     """
     source = open(data)
     field = Field.of(source)
+    names = field.layout.with_error_bars() if std else field.layout.variables
     filled, layout = fill(field, std=std, seed=seed), field.layout
-    arrays = dict(zip(layout.variables, filled.field.read(), strict=True))
-    arrays |= {f"{name}_std": bars for name, bars in zip(layout.variables, filled.std or [], strict=False)}
+    arrays = dict(zip(names, [*filled.field.read(), *(filled.std or [])], strict=True))
     result = layout.dataset(arrays, layout.clock.coordinate(field.times))
     for name, error in filled.error.items():
         result[name].attrs["fill_error_percent"] = 100 * error

@@ -12,10 +12,12 @@ import xarray as xr
 
 from fullfield.basis import Basis
 from fullfield.field.clock import is_dated
+from fullfield.io.cells import escape
 from fullfield.io.tables.readings import match_columns, stream_rows
 from fullfield.messages import FullfieldError, note
 from fullfield.model.live import Live
 from fullfield.model.model import recorded
+from fullfield.sensors.units import column_conversions
 
 Row = tuple[Any, dict[str, Any]]
 
@@ -23,13 +25,15 @@ Row = tuple[Any, dict[str, Any]]
 def feed(live: Live, text: IO[Any], time_scale: float = 1.0) -> Iterator[Row]:
     """Each row's time as it was given, and its reconstruction. A row that comes late is skipped."""
     clock, channels = live.clock, live.channels
-    names, rows = stream_rows(text, calendar=clock.calendar if clock.dated else None, time_scale=time_scale)
+    calendar, unit = clock.calendar if clock.dated else None, clock.attrs.get("units")
+    names, rows = stream_rows(text, calendar=calendar, time_scale=time_scale, time_unit=unit)
+    factors, offsets = column_conversions(names, channels, live.sites.layout, "standard input")
     columns = match_columns(names, channels.names, channels.aliases, "standard input")
     for time, values in rows:
         if clock.numbers([time])[0] <= live.time:
             note(f"Skipped the row at {time}, which is not later than the one before.")
             continue
-        yield time, live.update(np.where(columns >= 0, values[columns], np.nan), time)
+        yield time, live.update(np.where(columns >= 0, (values * factors + offsets)[columns], np.nan), time)
 
 
 def print_points(live: Live, rows: Iterator[Row], out: IO[str]) -> None:
@@ -38,7 +42,11 @@ def print_points(live: Live, rows: Iterator[Row], out: IO[str]) -> None:
     writer.writerow(
         [
             "time",
-            *(f"{point}.{name}" for point in live.sites.layout.coords["name"].values for name in live.names),
+            *(
+                escape(f"{point}.{name}")
+                for point in live.sites.layout.coords["name"].values
+                for name in live.names
+            ),
         ]
     )
     for time, latest in rows:

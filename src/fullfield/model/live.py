@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fullfield.field import Clock
-from fullfield.field.matrix import MISSING_FROM
+from fullfield.field.missing import MISSING_FROM
 from fullfield.io.tables.readings import match_columns
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.protocol import Stream

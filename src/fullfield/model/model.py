@@ -34,6 +34,7 @@ from fullfield.model.readings import (
 from fullfield.model.sites import At, Sites
 from fullfield.model.validation import HEADINGS, Validation
 from fullfield.sensors import Channels, Probe
+from fullfield.sensors.units import in_field_units
 from fullfield.threads import small_matrices
 
 MOST_AHEAD = 10**6
@@ -75,7 +76,7 @@ class Model:
         channels or sensors, or "all", that are never set aside.
         """
         clock, sites = self.layout.clock, Sites.of(self.layout, self.basis, at)
-        table = table_of(readings, clock, time_scale)
+        table = in_field_units(table_of(readings, clock, time_scale), self.sensors, self.layout)
         stamps = np.unique(clock.numbers(table.index))
         stamps = np.r_[stamps, self._times_ahead(table.index[-1], stamps[-1], ahead)]
         rows = chosen_rows(stamps, times, clock)

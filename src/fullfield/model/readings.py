@@ -10,7 +10,6 @@ import pandas as pd
 from fullfield.basis import Basis
 from fullfield.field import Clock, Layout
 from fullfield.field.clock import nearest, usual_step
-from fullfield.field.matrix import NINES, cleaned
 from fullfield.field.understand import find_name
 from fullfield.io.tables.readings import match_columns, read_readings
 from fullfield.messages import FullfieldError, listing, note
@@ -25,9 +24,8 @@ Times = str | slice | tuple[Any, ...]
 
 def table_of(readings: Readings, clock: Clock, time_scale: float = 1.0) -> pd.DataFrame:
     if isinstance(readings, str | PathLike | pd.DataFrame):
-        return read_readings(
-            readings, calendar=clock.calendar if clock.dated else None, time_scale=time_scale
-        )
+        calendar, unit = clock.calendar if clock.dated else None, clock.attrs.get("units")
+        return read_readings(readings, calendar=calendar, time_scale=time_scale, time_unit=unit)
     raise FullfieldError(
         "Give readings as a file or as a DataFrame with `time` and a column for each channel."
     )
@@ -37,9 +35,6 @@ def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
     source = table.attrs["source"]
     columns = match_columns(table.columns, channels.names, channels.aliases, source)
     values = np.where(columns >= 0, table.to_numpy(float)[:, columns], np.nan)
-    values = (
-        np.column_stack([cleaned(column) for column in values.T]) if np.isin(-values, NINES).any() else values
-    )
     if (empty := np.isnan(values).all(0)).all():
         raise FullfieldError(f"{source} has no values for any channel.")
     if (empty := empty & (columns >= 0)).any():

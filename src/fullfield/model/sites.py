@@ -61,11 +61,7 @@ class Sites:
         return cls(chosen, probe, probe.points.ravel())
 
     def names(self, std: bool) -> list[str]:
-        if std and (taken := [v for v in self.layout.variables if f"{v}_std" in self.layout.variables]):
-            raise FullfieldError(
-                f"The error bars would replace the variable {taken[0]}_std. Fit without it (--vars)."
-            )
-        return [*self.layout.variables, *(f"{name}_std" for name in self.layout.variables if std)]
+        return self.layout.with_error_bars() if std else list(self.layout.variables)
 
     def values(
         self, estimate: Estimate, std: bool, rows: np.ndarray, points: slice = slice(None)

@@ -58,9 +58,7 @@ class Channels:
             raise FullfieldError(
                 f"{sensors.source} repeats {listing(unique[counts > 1])}; give each its own name."
             )
-        noise = (
-            table["noise"].to_numpy(float)[list(index)] if "noise" in table else np.full(len(rows), np.nan)
-        )
+        noise = sensors.noise(layout, list(index), variable)
         where = np.where(np.array(variable)[:, None] >= 0, positions[list(index)], np.nan)
         channels = cls(names, owners, np.array(variable), where, noise, Probe.at(layout, where))
         extent = listing(
