@@ -131,7 +131,7 @@ def test_damaged_and_newer_models_are_refused(run, tmp_path):
     ("line", "unwanted"),
     [
         ("--help", "numpy"),
-        ("reconstruct model.nc readings.csv --std -o f.nc", "jax matplotlib pyvista zarr"),
+        ("reconstruct model.nc readings.csv --std -o f.nc", "jax matplotlib pint pyvista zarr"),
         ("reconstruct model.nc readings.csv -o f.zarr", "jax matplotlib pyvista"),
     ],
 )
@@ -144,3 +144,26 @@ def test_commands_import_only_what_they_need(run, line, unwanted):
     )
     imported = {row.rpartition("|")[2].strip() for row in traced.stderr.splitlines()}
     assert "typer" in imported and not imported & set(unwanted.split())
+
+
+def test_a_name_like_a_formula_reaches_standard_output_as_text(run, readings):
+    Path("points.csv").write_text("name,x,y\n=1+2,1,0.5\n")
+    for source in ("readings.csv", "-"):
+        printed = run(f"reconstruct model.nc {source} --causal --at points.csv", stdin=readings.to_csv())
+        assert printed.startswith("time,'=1+2.u,'=1+2.v\n")
+
+
+def test_an_output_never_replaces_standard_input(run):
+    before = Path("readings.csv").read_bytes()
+    with Path("readings.csv").open() as file:
+        line = "reconstruct model.nc - --causal --at points.csv -o readings.csv"
+        done = subprocess.run([*COMMAND, *line.split()], stdin=file, capture_output=True, text=True)
+    assert "would overwrite the input" in done.stderr and Path("readings.csv").read_bytes() == before
+
+
+def test_repair_keeps_an_existing_error_bar_and_owns_up_to_negative_fills(run, train, caplog):
+    train.assign(u_std=abs(train.u)).to_netcdf("bars.nc")
+    assert "would replace the variable u_std" in run("repair bars.nc --std -o filled.nc")
+    train[["v"]].where(train.v > -0.1).pipe(lambda ds: ds + 0.1).to_netcdf("positive.nc")
+    run("repair positive.nc -o filled.nc")
+    assert ("are negative" in caplog.text) == bool(xr.load_dataset("filled.nc").v.min() < 0)

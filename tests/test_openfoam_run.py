@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import fullfield as ff
+
 EXAMPLE = Path(__file__).parents[1] / "examples" / "cylinder"
 
 
@@ -49,3 +51,50 @@ def test_wall_pressure_from_a_real_solve_gives_the_velocity_field(tmp_path):
     truth = velocities(solved, times, "internalMesh")
     error = np.linalg.norm(velocities(rebuilt, times, 0) - truth)
     assert error < 0.02 * np.linalg.norm(truth - truth.mean(0))
+
+
+def foam(case, *command):
+    environment = {"WM_PROJECT_DIR": "/usr/share/openfoam", **os.environ, "PWD": str(case)}
+    subprocess.run(command, cwd=case, env=environment, check=True, capture_output=True)
+
+
+@pytest.fixture(scope="module")
+def heated_wall(tmp_path_factory):
+    if not shutil.which("chtMultiRegionFoam"):
+        pytest.skip("OpenFOAM is not installed: chtMultiRegionFoam is not on the PATH")
+    pytest.importorskip("pyvista")
+    case = shutil.copytree(
+        Path(__file__).parent / "cases/heated_wall", tmp_path_factory.mktemp("cht") / "case"
+    )
+    foam(case, "blockMesh")
+    foam(case, "splitMeshRegions", "-cellZones", "-overwrite")
+    foam(case, "chtMultiRegionFoam")
+    return case
+
+
+def test_probes_in_the_air_give_the_temperature_of_both_regions(heated_wall, tmp_path):
+    import pyvista
+
+    probes = heated_wall / "postProcessing/air"
+    model = ff.fit(heated_wall, probes, vars="T", during="2:9")
+    ff.write(model.reconstruct(probes, times="9.5:12:0.1"), tmp_path / "field.nc")
+    assert ff.score(heated_wall, tmp_path / "field.nc", model=model).error < 2
+
+    solved = pyvista.POpenFOAMReader(heated_wall / "system/controlDict")
+    solved.set_active_time_value(11)
+    truth = solved.read()["wall"]["internalMesh"].cell_data["T"]
+    field = ff.open(tmp_path / "field.nc").sel(time=11, method="nearest")
+    assert np.linalg.norm(field["T"][field.region_wall == 1] - truth) < 0.02 * np.linalg.norm(truth - 300)
+
+
+@pytest.mark.parametrize("handler", ["uncollated", "collated"])
+def test_a_decomposed_case_reads_as_the_serial_one(heated_wall, tmp_path, handler):
+    case = shutil.copytree(heated_wall, tmp_path / "case")
+    foam(case, "decomposePar", "-allRegions", "-time", "1:1.5", "-fileHandler", handler)
+    for folder in case.glob("[0-9]*"):
+        shutil.rmtree(folder)
+    found = ff.open(case)
+    expected = ff.open(heated_wall).sel(time=found.time)
+    assert found.sizes["time"] == 6 and list(found) == list(expected)
+    for name in [*expected, "x", "volume", "patch_inlet", "region_wall"]:
+        np.testing.assert_allclose(found[name], expected[name], rtol=1e-6)

@@ -39,16 +39,17 @@ def open(
     Bare arrays need `dims`, such as "var,y,x,time", and take `names`, `dt` and `spacing`.
     `vars` picks variables, and `crop` a region such as "x=0:4,y=-1:1".
     """
-    if isinstance(source, xr.DataArray):
-        data = source.to_dataset(name=source.name or "field")
-    elif isinstance(source, xr.Dataset):
-        data = source
-    elif isinstance(source, str | PathLike):
-        data = open_field(source, dims=dims, names=names, dt=dt, spacing=spacing)
-    else:
-        data = from_array(source, dims, names, dt, spacing)
-    data = fields_only(data, vars)
-    return cropped(data, crop) if crop else data
+    with gathered():
+        if isinstance(source, xr.DataArray):
+            data = source.to_dataset(name=source.name or "field")
+        elif isinstance(source, xr.Dataset):
+            data = source
+        elif isinstance(source, str | PathLike):
+            data = open_field(source, dims=dims, names=names, dt=dt, spacing=spacing)
+        else:
+            data = from_array(source, dims, names, dt, spacing)
+        data = fields_only(data, vars)
+        return cropped(data, crop) if crop else data
 
 
 def as_field(data: Data, vars: Names = None, periodic: Names = None, during: Times | None = None) -> Field:

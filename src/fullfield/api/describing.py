@@ -1,5 +1,7 @@
 """What was understood of a database, a table or a model."""
 
+import re
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,13 +14,13 @@ from fullfield.field import Field
 from fullfield.field.clock import usual_step
 from fullfield.field.layout import Layout
 from fullfield.io import store
-from fullfield.io.tables import probes
+from fullfield.io.tables import functions, probes, rigs
 from fullfield.io.tables.readings import is_long, read_readings
 from fullfield.io.tables.sensors import read_sensors
-from fullfield.messages import FullfieldError
+from fullfield.messages import FullfieldError, gathered
 from fullfield.model import load
 
-TABLES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".lvm")
+TABLES = (".csv", ".tsv", ".txt", ".dat", ".xlsx", ".xlsm", ".lvm", ".out", rigs.TDMS, *rigs.PARQUET)
 INSPECTED_BYTES = 2**28  # of a larger field, evenly spread snapshots are read
 
 
@@ -32,16 +34,29 @@ def info(source: Source, **options: Any) -> dict[str, Any]:
     if not (path.is_file() and path.suffix.lower() in TABLES) and not probes.is_probes(path):
         return _database(source, options)
     failures = []
-    for describe in (
-        (_readings, _sensors, _database)
-        if path.suffix.lower() not in (".txt", ".dat")
-        else (_database, _readings, _sensors)
-    ):
+    for describe in _likeliest_first(path):
         try:
-            return describe(source, options)
+            with gathered():
+                return describe(source, options)
         except FullfieldError as error:
             failures.append(error)
     raise failures[0]
+
+
+def _likeliest_first(path: Path) -> tuple[Callable[[Any, dict[str, Any]], dict[str, Any]], ...]:
+    if functions.has_vectors(path) or path.suffix.lower() in (".out", rigs.TDMS):
+        return (_readings,)
+    if path.suffix.lower() in (".txt", ".dat") or _is_solver_export(path):
+        return _database, _readings, _sensors
+    return _readings, _sensors, _database
+
+
+def _is_solver_export(path: Path) -> bool:
+    """Whether a CSV file is headed as only a field is: by COMSOL, Fluent, ParaView or STAR-CCM+."""
+    if path.suffix.lower() != ".csv":
+        return False
+    with path.open("rb") as file:
+        return bool(re.search(rb"^% (Model|Version)|x-coordinate|Points[:_]0|\w\[i\]", file.readline(2**16)))
 
 
 def _readings(source: Any, _: object) -> dict[str, Any]:
@@ -104,7 +119,7 @@ def _database(source: Source, options: dict[str, Any]) -> dict[str, Any]:
         "time": _span(layout.clock.coordinate(field.times).to_index(), field.step)
         | _units({"units": layout.clock.units.split()[0]} if layout.clock.dated else layout.clock.attrs),
         "geometry": _geometry(layout),
-        "axes": {axis: _axis(layout, axis) for axis in layout.axes},
+        "axes": {axis: _axis(layout, axis) for axis in (*layout.axes, *(layout.curvilinear or ()))},
         "variables": variables,
         "bytes": field.nbytes,
     }
@@ -118,7 +133,7 @@ def _axis(layout: Layout, axis: str) -> dict[str, Any]:
     values = layout.coords[axis]
     span = {"from": float(values.min()), "to": float(values.max())} | _units(values.attrs)
     return (
-        ({"points": values.size} if layout.is_grid else {})
+        ({"points": values.size} if layout.is_grid and axis in layout.axes else {})
         | span
         | ({"wraps": True} if axis in layout.periods else {})
     )
@@ -127,10 +142,11 @@ def _axis(layout: Layout, axis: str) -> dict[str, Any]:
 def _geometry(layout: Layout) -> str:
     if layout.is_grid:
         return f"grid of {layout.size:,} points"
-    patches = [
-        str(name).removeprefix("patch_") for name in layout.coords.coords if str(name).startswith("patch_")
-    ]
     weights = "weighted by cell volume" if "volume" in layout.coords else "weighted equally"
-    return f"mesh of {layout.size:,} points, {weights}" + (
-        f"; patches {', '.join(patches)}" if patches else ""
-    )
+    text = f"mesh of {layout.size:,} points, {weights}"
+    for plural, prefix in (("regions", "region_"), ("patches", "patch_")):
+        names = [
+            str(name).removeprefix(prefix) for name in layout.coords.coords if str(name).startswith(prefix)
+        ]
+        text += f"; {plural} {', '.join(names)}" if names else ""
+    return text

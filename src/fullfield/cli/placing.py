@@ -73,7 +73,7 @@ def place(
         from fullfield.report import check_report
 
         check_report(report, inputs, output)
-    runs = [o.opened(path, arguments) for path in data]
+    runs = o.all_opened(data, arguments)
     shared = {name: arguments[name] for name in ("periodic", "during", "seed")}
     placement = ff.place(
         runs,

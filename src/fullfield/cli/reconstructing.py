@@ -50,7 +50,8 @@ def reconstruct(
     """
     from fullfield.field.passes import cluster
     from fullfield.io.fields.formats import check_writable, write_field
-    from fullfield.io.tables.sensors import write_table
+    from fullfield.io.output import check_output
+    from fullfield.io.tables.sensors import print_table, write_table
     from fullfield.model import feed
     from fullfield.model.sites import as_table
 
@@ -60,11 +61,13 @@ def reconstruct(
         if output is None:
             raise FullfieldError("Give -o FIELD, or --at POINTS to print the values at some points.")
         check_writable(output, inputs)
+    elif output is not None:
+        check_output(output, inputs)
     fitted = ff.load(model)
 
     def deliver(field: Any) -> None:
         if output is None:
-            as_table(field, fitted.layout.clock).to_csv(sys.stdout)
+            print_table(as_table(field, fitted.layout.clock), sys.stdout)
         elif tabular:
             write_table(as_table(field, fitted.layout.clock), output, inputs)
         else:

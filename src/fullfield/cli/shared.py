@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import fullfield as ff
-from fullfield.messages import FullfieldError, listing
+from fullfield.messages import FullfieldError, gathered, listing
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,6 +38,12 @@ Report = Annotated[str | None, text("FILE.html", "Also write a self-contained re
 def opened(path: str, arguments: dict[str, Any]) -> "xr.Dataset":
     """Open a database with those of a command's `arguments` that describe it."""
     return ff.open(path, **data_options(arguments))
+
+
+def all_opened(paths: list[str], arguments: dict[str, Any]) -> "list[xr.Dataset]":
+    """Several runs; what they have in common is said once."""
+    with gathered():
+        return [opened(path, arguments) for path in paths]
 
 
 def data_options(arguments: dict[str, Any]) -> dict[str, Any]:

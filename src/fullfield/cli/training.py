@@ -107,7 +107,7 @@ def fit(
         from fullfield.report import check_report
 
         check_report(report, inputs, output)
-    runs = [o.opened(path, arguments) for path in data]
+    runs = o.all_opened(data, arguments)
     options: dict[str, Any] = dict(
         data=runs,
         sensors=o.chosen_sensors(runs[0], sensors, every),

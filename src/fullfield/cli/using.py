@@ -7,6 +7,7 @@ from typer import Argument, Option
 import fullfield as ff
 from fullfield.cli import shared as o
 from fullfield.cli.shared import text
+from fullfield.messages import note
 
 
 def info(
@@ -87,8 +88,12 @@ def repair(
     from fullfield.io.fields.formats import check_writable, write_field
 
     check_writable(output, [data])
-    field = ff.repair(o.opened(data, locals()), std=std, seed=seed)
+    gappy = o.opened(data, locals())
+    field = ff.repair(gappy, std=std, seed=seed)
     write_field(field, output, [data])
+    for name in gappy.data_vars:
+        if (negative := int((field[name] < 0).sum())) and not (gappy[name] < 0).any():
+            note(f"{negative:,} filled values of {name} are negative, though no given one is.")
     errors = {
         name: v.attrs["fill_error_percent"] for name, v in field.items() if "fill_error_percent" in v.attrs
     }

@@ -46,7 +46,7 @@ def fields_only(data: xr.Dataset, variables: str | Iterable[str] | None = None) 
     data = with_stated_times(data)
     time = time_dimension(data)
     bounds = {v.attrs.get("bounds", v.encoding.get("bounds")) for v in data.variables.values()}
-    data = data.set_coords(_positions(data, time))
+    data = data.set_coords(position_variables(data, time))
     usable = [
         str(name)
         for name, v in data.data_vars.items()
@@ -82,7 +82,7 @@ def fields_only(data: xr.Dataset, variables: str | Iterable[str] | None = None) 
     return in_one_length(result, source_of(data))
 
 
-def _positions(data: xr.Dataset, time: str | None) -> list[str]:
+def position_variables(data: xr.Dataset, time: str | None) -> list[str]:
     """The variables that describe the points. Where the axes already do, z is a field like any other."""
     steady = [str(name) for name, v in data.data_vars.variables.items() if v.ndim and time not in v.dims]
     unlabelled = [name for name in steady if not set(data[name].dims) <= set(data.coords) - {"point"}]

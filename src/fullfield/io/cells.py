@@ -16,6 +16,7 @@ _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL = re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:[.,' ]\d{3})+)([.,])\d+(?:[eEdD][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _TYPESET = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
+SPREADSHEET_ERROR = r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|NV|WERT!|ZAHL!|BEZUG!)"
 _FORMULA = re.compile(r"'*\s*[=+\-@#]")
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from fullfield.io.cells import clean
@@ -12,6 +12,27 @@ from fullfield.messages import FullfieldError, listing
 
 MOST_TITLE_ROWS = 1000
 _WORD = re.compile(r'"([^"]*)"|(\S+(?:\s+[\[(][^\s\])]*[\])])?)')
+_QUOTED = re.compile(r'"[^"]*"')
+_OPEN_CELL = re.compile(r'(?:^|[,;\t|]) ?"(?:[^"]|"")*\Z')
+_MOST_LINES_IN_A_CELL = 5
+
+
+def records(lines: Iterable[str]) -> Iterator[str]:
+    """Lines, joined where a quoted cell goes on in the next one, as a wrapped heading does."""
+    held: list[str] = []
+    waiting = 0
+    for line in lines:
+        held.append(line)
+        waiting = waiting + 1 if '"' not in line else 0
+        text = "".join(held)
+        if not (text.count('"') % 2 and _OPEN_CELL.search(text)):
+            yield text
+        elif waiting == _MOST_LINES_IN_A_CELL:  # a stray quote after all
+            yield from held
+        else:
+            continue
+        held = []
+    yield from held
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -25,6 +46,16 @@ def split(line: str, separator: str) -> list[str]:
     cells = [clean(cell) for cell in cells or line.split(separator)]
     while cells and not cells[-1]:
         cells.pop()
+    return cells
+
+
+def split_to_fit(line: str, separator: str, count: int) -> list[str]:
+    """A header's cells. Between spaces a heading may have several words, if that makes `count` of them."""
+    cells = split(line, separator)
+    if separator == " " and len(cells) != count:
+        for gap in (r"\s{2,}", r"(?<=[\])])\s+"):  # wider gaps, or a unit at the end of each
+            if len(headings := re.split(gap, line.strip())) == count:
+                return headings
     return cells
 
 
@@ -58,6 +89,12 @@ def refuse_repeats(names: Iterable[str], source: str) -> None:
         raise FullfieldError(f"{source}: more than one column is headed {listing(repeated)}. Keep one.")
 
 
+def bare_header(line: str) -> str:
+    """NumPy, MATLAB and COMSOL write the header as a comment, and Fluent in brackets."""
+    line = line.lstrip("#%\ufeff")
+    return line.strip().removeprefix("(").removesuffix(")") if line.startswith('("') else line
+
+
 @dataclass(frozen=True)
 class Header:
     separator: str
@@ -67,9 +104,9 @@ class Header:
     @classmethod
     def of(cls, line: str, is_keyword: Callable[[str], bool]) -> "Header":
         """`line` as a header, split by the separator that shows the most keywords, then the most cells."""
-        line = line.lstrip("#%\ufeff")  # NumPy and MATLAB write the header as a comment
+        line = bare_header(line)
         options = []
-        for separator in [mark for mark in "\t;,|" if mark in line.strip()] or [" "]:
+        for separator in [mark for mark in "\t;,|" if mark in _QUOTED.sub("", line).strip()] or [" "]:
             names = split(line, separator)
             known = sum(map(is_keyword, names))
             options.append(cls(separator if len(names) > 1 or separator != " " else ",", names, known))

@@ -4,14 +4,16 @@ import errno
 import os
 import shutil
 import signal
+import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fullfield.io.catalog import PathLike, is_foam_case, is_zarr, members
+from fullfield.io.catalog import PathLike, foam_case_of, is_foam_case, is_zarr, members
 from fullfield.messages import FullfieldError
 
+STANDARD_INPUT = "-"
 STEPS = ".steps"  # suffix of the folder that holds the snapshots of a .pvd series
 LABELS = "labels.npz"  # beside them: the names, axes and dates that VTK cannot hold
 
@@ -85,10 +87,12 @@ def uninterrupted() -> Iterator[None]:
 
 
 def _overwrites(target: Path, source: PathLike) -> bool:
+    if source == STANDARD_INPUT:
+        with suppress(OSError, ValueError):  # no such file yet, or no file behind standard input
+            return os.path.samestat(os.fstat(sys.stdin.fileno()), target.stat())
+        return False
     for member in members(source) or [Path(source)]:
-        read = member.resolve()
-        if read.suffix == ".foam":
-            read = read.parent
+        read = foam_case_of(member.resolve())
         if not read.exists():
             continue
         if target.exists() and (target.samefile(read) or target in read.parents):

@@ -1,8 +1,12 @@
 """Bytes to text."""
 
+import logging
 from pathlib import Path
 
 from fullfield.messages import FullfieldError
+
+# It would warn of bytes that are no text; callers say so in their own words.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def decode(data: bytes) -> str:

@@ -190,7 +190,7 @@ def test_a_file_cut_within_a_row_is_refused(tmp_path, text):
         ("x,y,p,p\n0,1,2,3\n", "two columns called p"),
         ("x,y,p\n0,1,2\n1,2,oops\n2,4,3\n", "'oops' in data row 2"),
         ("x,y,p\n0,5,1,5,2,5\n", "6 columns but 3 names"),
-        ("#!TDV112\1\0\0\0", "not text"),
+        ("#!TDV112\1\0\0\0", "binary Tecplot"),
     ],
 )
 def test_faults_are_named(tmp_path, text, message):

@@ -45,3 +45,29 @@ def test_a_cut_file_is_named(tmp_path, length):
     file.write_bytes(file.read_bytes()[:length])
     with pytest.raises(FullfieldError, match=r"f00002.*cut short"):
         open_field(tmp_path)
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+@pytest.mark.parametrize("dtype", ["<f4", "<f8", ">f8"])
+@pytest.mark.parametrize(("tags", "files"), [("XUP", 1), ("XPTS02", 1), ("XUT", 2)])
+def test_every_precision_and_set_of_fields_gives_its_values(tmp_path, depth, dtype, tags, files):
+    z, y, x = np.mgrid[:depth, 0:1:3j, 0:1:3j]
+    mesh = np.array([[x + element, y, z][: depth + 1] for element in range(2)])
+    offsets = {"P": [30], "T": [40], "S": [50, 60]}
+    for rank, own in enumerate(np.split(np.arange(2), files)):
+        sizes = f"{dtype[2]} 3 3 {depth} {len(own)} 2"
+        blocks = [mesh[own], *[mesh[own] + 10] * ("U" in tags)]
+        blocks += [mesh[own, 0] + offset for tag in tags for offset in offsets.get(tag, ())]
+        start = [np.array(6.54321, f"{dtype[0]}f4"), (own + 1).astype(f"{dtype[0]}i4")]
+        arrays = b"".join(array.tobytes() for array in [*start, *(block.astype(dtype) for block in blocks)])
+        header = f"#std {sizes} 0.5 1 {rank} {files} {tags} 1.0 F".ljust(132)
+        (tmp_path / f"a{rank}.f00001").write_bytes(header.encode() + arrays)
+    (tmp_path / "a.nek5000").write_text("filetemplate: a%01d.f%05d\nfirsttimestep: 1\nnumtimesteps: 1\n")
+    ds = open_field(tmp_path).isel(time=0)
+    assert ds.sizes["point"] == 15 * depth and ds.volume.sum() == pytest.approx(2)
+    expected = {f"Velocity{axis}": ds[axis] + 10 for axis in "xyz"[: depth + 1] if "U" in tags}
+    names = {"Pressure": 30, "Temperature": 40, "S01": 50, "S02": 60}
+    expected |= {name: ds.x + offset for name, offset in names.items() if name[0] in tags}
+    assert list(ds) == list(expected)
+    for name, values in expected.items():
+        np.testing.assert_array_equal(ds[name], values)

@@ -135,12 +135,80 @@ def test_a_cut_field_is_named_with_its_time(tmp_path, binary):
         ds.p.load()
 
 
-def test_a_collated_case_gets_its_remedy(tmp_path):
-    write_case(tmp_path, decomposed=True)
-    shutil.rmtree(tmp_path / "processor1")
-    (tmp_path / "processor0").rename(tmp_path / "processors2")
-    with pytest.raises(FullfieldError, match="reconstructPar"):
-        open_field(tmp_path)
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize("headed", [False, True])
+def test_a_collated_case_reads_as_the_uncollated_one(tmp_path, binary, headed):
+    expected = open_field(write_case(tmp_path, binary, decomposed=True)).load()
+    for file in [file for file in (tmp_path / "processor0").rglob("*") if file.is_file()]:
+        name = file.relative_to(tmp_path / "processor0")
+        first, second = file.read_bytes(), (tmp_path / "processor1" / name).read_bytes()
+        second = second if headed else second.partition(b"}")[2]
+        body = b"".join(b"\n// Processor%d\n%d\n(%b)" % (n, len(b), b) for n, b in enumerate([first, second]))
+        write(tmp_path / "processors2" / name, "decomposedBlockData", body, True)
+    for rank in ("processor0", "processor1"):
+        shutil.rmtree(tmp_path / rank)
+    xr.testing.assert_identical(open_field(tmp_path), expected)
+
+
+def test_a_field_is_the_file_with_its_name(tmp_path):
+    original = write_case(tmp_path) / "0/p"
+    content = original.read_bytes()
+    write_field_file(original, np.zeros(4))
+    original.rename(tmp_path / "0/p.orig")
+    original.write_bytes(content)
+    ds = open_field(tmp_path)
+    assert list(ds) == ["Ux", "Uy", "Uz", "p"] and ds.p[0].values.tolist() == [0.5, 2, 4.5, 8]
+
+
+@pytest.mark.parametrize(
+    ("dimensions", "unit"), [("velocity", "m s-1"), ("m/s", "m/s"), ("", "1"), ("length/time", "(m)/(s)")]
+)
+def test_named_dimensions_and_plain_macros_are_read(tmp_path, dimensions, unit):
+    (write_case(tmp_path) / "0/start").write_text("speed 3; // internalField\nflow ($speed 0 -1);")
+    for time in TIMES:
+        body = f'#include "../0/start"\ndimensions [{dimensions}];\n/* internalField 1; */'
+        write(tmp_path / time / "U", "volVectorField", body + "internalField uniform $flow;")
+    ds = open_field(tmp_path)
+    assert (ds.Ux.units, ds.x.units) == (unit, "m")
+    assert (ds.Ux == 3).all() and (ds.Uz == -1).all()
+
+
+def test_symmetric_tensors_keep_their_components(tmp_path):
+    for time in TIMES:
+        body = "internalField nonuniform List<symmTensor> 4{(11 12 13 22 23 33)};"
+        write(write_case(tmp_path) / time / "R", "volSymmTensorField", body)
+    ds = open_field(tmp_path)
+    assert [int(ds[f"R{part}"][1, 1]) for part in ("xx", "xy", "xz", "yy", "yz", "zz")] == [
+        11,
+        12,
+        13,
+        22,
+        23,
+        33,
+    ]
+
+
+def test_wide_labels_are_found_where_no_header_states_them(tmp_path):
+    mesh = write_case(tmp_path, binary=True) / "constant/polyMesh"
+    for name, cells in {"owner": [0, 1, 2, 0, 3, *np.repeat(range(4), 4)], "neighbour": [1, 2, 3]}.items():
+        write(mesh / name, "labelList", b"%d(%b)" % (len(cells), np.array(cells, "<i8").tobytes()), True)
+    np.testing.assert_allclose(open_field(tmp_path).volume, np.diff(EDGES))
+
+
+def test_regions_are_joined_or_read_alone(tmp_path, caplog):
+    write(tmp_path / "system/controlDict", "dictionary", "")
+    write_mesh(tmp_path / "constant/polyMesh", EDGES)  # left by splitMeshRegions
+    write_field_file(tmp_path / "0/T", np.zeros(4))
+    for region, edges in {"air": EDGES[:4], "wall": EDGES[3:]}.items():
+        write_mesh(tmp_path / "constant" / region / "polyMesh", edges)
+        for time in (1, 2):
+            write_field_file(tmp_path / str(time) / region / "T", time + edges[1:])
+            write_field_file(tmp_path / str(time) / "air/U", np.ones((3, 3)))
+    ds = open_field(tmp_path)
+    assert ds["T"].values.tolist() == [[2, 4, 7, 11], [3, 5, 8, 12]] and "air, wall" in caplog.text
+    assert ds.Ux[0].isnull().values.tolist() == ds.region_wall.values.tolist() == [0, 0, 0, 1]
+    wall = open_field(tmp_path / "constant/wall")
+    assert list(wall) == ["T"] and wall["T"].values.tolist() == [[11], [12]]
 
 
 def test_a_moving_mesh_is_refused(tmp_path):

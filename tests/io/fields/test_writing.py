@@ -152,7 +152,7 @@ import importlib.util, resource, numpy as np
 from fullfield.io.fields import matlab
 from fullfield.io.fields.formats import from_array, write_field
 from fullfield.messages import FullfieldError
-ds = from_array(np.random.default_rng(0).random((2, 300, 300)), "time,y,x")
+ds = from_array(np.random.default_rng(0).random((2, 300, 300)), "time,y,x", dt=1, spacing=1)
 resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 series = ["a.pvd"] if importlib.util.find_spec("pyvista") else []
 for name in ["a.nc", "a.zarr", "a.npz", "a.npy", "a.mat", "big.mat", *series]:

@@ -9,22 +9,22 @@ import numpy as np
 import xarray as xr
 
 from fullfield.field.lazy import Key, as_float
-from fullfield.io.fields.layout import Layout
+from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.lazy import Stored, Together, deferred
-from fullfield.messages import FullfieldError, listing
+from fullfield.messages import FullfieldError, listing, remark
 
 _TIMES = ("time", "t", "times")
 _MESH_COORDINATES = ("x", "y", "z", "volume")
 
 
-def label(arrays: Mapping[str, Any], layout: Layout, source: object) -> xr.Dataset:
+def label(arrays: Mapping[str, Any], hints: Hints, source: object) -> xr.Dataset:
     """The fields among `arrays` (in memory or lazy), with coordinates from the arrays named like an axis."""
     variables = {name: a for name, a in arrays.items() if a.dtype.kind in "fiub" and 0 not in a.shape}
     if not variables:
         found = listing(f"{name} ({array.dtype}, {array.shape})" for name, array in arrays.items())
         raise FullfieldError(f"{source} holds no array of real numbers. Found: {found or 'nothing'}.")
-    chosen, names = _choose(variables, layout, source)
-    dims = layout.dims
+    chosen, names = _choose(variables, hints, source)
+    dims = hints.dims
     sizes = dict(zip(dims, variables[chosen[0]].shape, strict=True))
     space = [dim for dim in dims if dim not in ("time", "var")]
     if not space:
@@ -48,7 +48,13 @@ def label(arrays: Mapping[str, Any], layout: Layout, source: object) -> xr.Datas
     for stored, group in zip(chosen, groups, strict=True):
         fields |= _split(variables[stored], dims, order, group, source)
     others = {_leaf(name).lower(): v for name, v in variables.items() if name not in chosen}
-    return xr.Dataset(fields, _coordinates(others, sizes, space, layout, source))
+    axes = {*_TIMES, *_MESH_COORDINATES, *(dim.lower() for dim in dims)}
+    unused = [
+        name for name, v in others.items() if name not in axes and prod(v.shape) > max(v.shape, default=1)
+    ]
+    if unused and not hints.names:
+        remark(source, f"left out {listing(unused)}, which --dims does not fit")
+    return xr.Dataset(fields, _coordinates(others, sizes, space, hints, source))
 
 
 def _split(
@@ -93,59 +99,59 @@ def _leaf(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def _choose(variables: dict[str, Any], layout: Layout, source: object) -> tuple[list[str], list[str]]:
+def _choose(variables: dict[str, Any], hints: Hints, source: object) -> tuple[list[str], list[str]]:
     """Which arrays are the fields, and the names left over to call them by."""
     found = listing((f"{name} {variable.shape}" for name, variable in variables.items()), most=20)
-    if not layout.dims:
+    if not hints.dims:
         raise FullfieldError(
             f"{source} does not name its axes. It holds {found}. "
             "Give their order with --dims, from time, var, x, y, z and point: for example --dims time,y,x."
         )
-    reserved = {*(dim.lower() for dim in layout.dims), *_TIMES} - {"t"}
-    reserved |= set(_MESH_COORDINATES) if "point" in layout.dims else set()
-    fitting = [name for name, variable in variables.items() if len(variable.shape) == len(layout.dims)]
-    picked = [name for word in layout.names for name in fitting if word in (name, _leaf(name))]
-    if len(fitting) > 1 and picked and ("var" in layout.dims or len(picked) == len(layout.names)):
+    reserved = {*(dim.lower() for dim in hints.dims), *_TIMES} - {"t"}
+    reserved |= set(_MESH_COORDINATES) if hints.dims == ("point",) else set()
+    fitting = [name for name, variable in variables.items() if len(variable.shape) == len(hints.dims)]
+    picked = [name for word in hints.names for name in fitting if word in (name, _leaf(name))]
+    if len(fitting) > 1 and picked and ("var" in hints.dims or len(picked) == len(hints.names)):
         chosen = picked
-        names = [word for word in layout.names if not any(word in (name, _leaf(name)) for name in picked)]
+        names = [word for word in hints.names if not any(word in (name, _leaf(name)) for name in picked)]
     else:
         # T may be a temperature, so a coordinate is told by its shape too. MATLAB stores vectors as matrices.
         chosen = [name for name in fitting if _leaf(name).lower() not in reserved] or fitting
         chosen = [
             name for name in chosen if prod(variables[name].shape) > max(variables[name].shape)
         ] or chosen
-        names = list(layout.names)
+        names = list(hints.names)
     if not chosen:
-        raise FullfieldError(f"--dims names {len(layout.dims)} axes, but {source} holds {found}.")
-    if len({variables[name].shape for name in chosen}) > 1 or ("var" in layout.dims and len(chosen) > 1):
-        example = chosen[0] + (",u,v (the array, then its variables)" if "var" in layout.dims else "")
+        raise FullfieldError(f"--dims names {len(hints.dims)} axes, but {source} holds {found}.")
+    if len({variables[name].shape for name in chosen}) > 1 or ("var" in hints.dims and len(chosen) > 1):
+        example = chosen[0] + (",u,v (the array, then its variables)" if "var" in hints.dims else "")
         raise FullfieldError(f"{source} holds {found}. Pick the fields, as in --names {example}.")
     return chosen, names
 
 
 def _coordinates(
-    others: dict[str, Any], sizes: dict[str, int], space: list[str], layout: Layout, source: object
+    others: dict[str, Any], sizes: dict[str, int], space: list[str], hints: Hints, source: object
 ) -> dict[str, Any]:
     coords: dict[str, Any] = {}
-    steps = layout.steps(space)
+    steps = hints.steps(space)
     if "time" in sizes:
         stored = [others[name] for name in _TIMES if name in others]
         stored = [v for v in stored if prod(v.shape) == sizes["time"]]
-        if stored and not layout.dt:
+        if stored and not hints.dt:
             coords["time"] = np.asarray(stored[0]).ravel()
-        else:
-            coords["time"] = ("time", layout.times(sizes["time"]), {"counted": 1})
-    elif not layout.dt and (stored := [a for n, a in others.items() if n in _TIMES and prod(a.shape) == 1]):
+    elif not hints.dt and (stored := [a for n, a in others.items() if n in _TIMES and prod(a.shape) == 1]):
         coords["time"] = np.asarray(stored[0]).item()
     if space == ["point"]:
         for name in _MESH_COORDINATES:
             if name in others and prod(others[name].shape) == sizes["point"]:
                 coords[name] = ("point", np.asarray(others[name]).ravel())
-        coords.setdefault("x", ("point", np.arange(sizes["point"]) * steps.get("point", 1.0)))
+        if "x" not in coords:
+            coords["x"] = ("point", np.arange(sizes["point"]) * steps.get("point", 1.0))
+            if not steps:
+                remark(source, "no positions are stated, so x counts the points from 0")
         return coords
     for axis in space:
         if axis in steps or axis.lower() not in others:
-            coords[axis] = np.arange(sizes[axis]) * steps.get(axis, 1.0)
             continue
         values = np.asarray(others[axis.lower()])
         if values.shape == tuple(sizes[dim] for dim in space):  # from meshgrid

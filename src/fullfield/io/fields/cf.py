@@ -10,34 +10,34 @@ import numpy as np
 import xarray as xr
 
 from fullfield.field.lazy import Key
-from fullfield.field.times import time_dimension
-from fullfield.io.fields.layout import Layout
+from fullfield.field.times import time_dimension, with_stated_times
 from fullfield.io.fields.lazy import deferred
+from fullfield.io.fields.names import restored
+from fullfield.io.fields.validity import mask_invalid
+from fullfield.io.fields.weather import with_fixed_positions, without_expver
 from fullfield.messages import FullfieldError
 
 _AXES = {"x": "X", "y": "Y", "z": "Z"}
 
 
-def decode(opener: Callable[..., xr.Dataset], path: Path, layout: Layout) -> xr.Dataset:
-    options = {"chunks": None, "cache": False, "decode_timedelta": False}
+def decode(opener: Callable[..., xr.Dataset], path: Path) -> xr.Dataset:
+    raw = opener(chunks=None, cache=False, decode_cf=False)
+    mask_invalid(raw)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", xr.SerializationWarning)
         try:
-            ds = opener(**options)
+            ds = xr.decode_cf(raw, decode_timedelta=False)
         except (ValueError, OverflowError):  # units such as "months since" name no exact date
-            ds = opener(**options, decode_times=False)
+            ds = xr.decode_cf(raw, decode_timedelta=False, decode_times=False)
     if not ds.data_vars:
         raise FullfieldError(f"{path} holds no variables at its top level.")
     for variable in ds.data_vars.variables.values():
         if variable.ndim and variable.dtype.kind in "fiu":
             fetch = partial(_fetch, variable.copy(deep=False))
             variable.data = deferred(fetch, variable.shape, variable.dtype, path)
-    time = time_dimension(ds) if layout.dt or layout.spacing else None
-    if layout.dt and time and time not in ds.coords:
-        ds.coords[time] = layout.times(ds.sizes[time])
-    if layout.spacing and (bare := [str(dim) for dim in ds.dims if dim not in ds.coords and dim != time]):
-        for axis, step in layout.steps(bare).items():
-            ds.coords[axis] = np.arange(ds.sizes[axis]) * step
+    ds = with_stated_times(restored(ds))
+    ds = with_fixed_positions(without_expver(ds, path), path)
+    ds.set_close(raw.close)
     return ds
 
 

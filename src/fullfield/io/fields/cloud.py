@@ -1,21 +1,25 @@
 """Delimited text with a row for each point: CSV exports of solvers, and OpenPIV."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fullfield.io import cells
-from fullfield.io.delimited import split
+from fullfield.io.delimited import split, split_to_fit
 from fullfield.io.fields import piv
-from fullfield.io.fields.zones import Zone, axis_of, lattice, rows
-from fullfield.messages import FullfieldError
+from fullfield.io.fields.zones import COMMENT, Zone, axis_of, lattice, rows
+from fullfield.messages import FullfieldError, listing
 
 _SEPARATORS = "\t;, "  # in order of precedence: a comma beside a tab or a semicolon marks decimals
-_NUMBER = re.compile(r"[-+]?(?:[\d.,]*\d[.,]?(?:e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_NUMBER = re.compile(
+    r"[-+]?(?:[\d.,]*\d[.,]?(?:e[-+]?\d+)?|nan|inf)|" + cells.SPREADSHEET_ERROR, re.IGNORECASE
+)
+_RAW_SURFACE = re.compile(r"#\s*\S+\s+(?:FACE|POINT)_DATA")  # OpenFOAM, which heads a component U_x
 
 
-def parse(text: str, source: object, names: tuple[str, ...]) -> Zone:
+def parse(text: str, source: Path, names: tuple[str, ...]) -> Zone:
     """`names` replace the headings, or stand in for them."""
     above, separator, start = _first_row(text, source)
     body = text[start:]
@@ -28,27 +32,38 @@ def parse(text: str, source: object, names: tuple[str, ...]) -> Zone:
         table.pop()
     columns = [_numeric(column, "," if comma else ".", source) for column in table]
     kind = "OpenPIV" if headings[:4] == ["x", "y", "u", "v"] and above[-1:] and "#" in above[-1] else "CSV"
-    if not headings:
+    if guessed := not headings:
         numeric = [column for column in columns if column is not None]
         if not (4 <= len(numeric) == len(columns) <= 6 and lattice({"x": numeric[0], "y": numeric[1]})):
             raise FullfieldError(
                 f"{source} has no heading with x, y or z, and is no complete PIV grid. "
                 f"Name its {len(columns)} columns, as in --names x,y,z,p."
             )
-        kind, headings = "OpenPIV", piv.openpiv_headings(numeric)
+        kind, headings = piv.guessed_headings(numeric, source.name)
     if len(headings) != len(columns):
         raise FullfieldError(f"{source} has {len(columns)} columns but {len(headings)} names for them.")
     kept = [
         (heading, column) for heading, column in zip(headings, columns, strict=True) if column is not None
     ]
-    return Zone(kind, [heading for heading, _ in kept], [column for _, column in kept])
+    remarks = [f"it has no headings, so its columns are taken as {listing(headings)}"] if guessed else []
+    if texts := [heading for heading, column in zip(headings, columns, strict=True) if column is None]:
+        remarks.append(f"left out {listing(texts)}, holding text")
+    if "#" in body and re.search(cells.SPREADSHEET_ERROR, body):
+        remarks.append("spreadsheet errors such as #DIV/0! count as missing")
+    if above and above[0].startswith("PIVlab"):
+        kind = "PIVlab"
+    if above and _RAW_SURFACE.match(above[0]):
+        kept = [(re.sub(r"_([xyz]{1,2})$", r"\1", heading), column) for heading, column in kept]
+    headings, values = [heading for heading, _ in kept], [column for _, column in kept]
+    return Zone(kind, headings, values, guessed=guessed, remarks=tuple(remarks))
 
 
 def _first_row(text: str, source: object) -> tuple[list[str], str, int]:
     """The lines above the first row of numbers, its separator and where it starts."""
     above: list[str] = []
     for line in re.finditer(r".+", text[: 2**18]):
-        for separator in [mark for mark in _SEPARATORS if mark in line[0].strip() and line[0][0] != "#"][:1]:
+        marks = "" if COMMENT.match(line[0]) else _SEPARATORS
+        for separator in [mark for mark in marks if mark in line[0].strip()][:1]:
             words = [word for word in split(line[0], separator) if word]
             numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
             if numbers >= max(2, len(words) / 2):
@@ -61,7 +76,7 @@ def _headings(above: list[str], separator: str, count: int) -> list[str]:
     for at in reversed(range(len(above))):
         for mark in (separator, ",", " "):
             line = above[at].lstrip("#%").lstrip(" ")
-            headings = split(line, mark)
+            headings = split_to_fit(line, mark, count)
             if len(headings) > 1 and (any(map(axis_of, headings)) or (at == 0 and len(headings) == count)):
                 units = split(above[at + 1], mark) if at + 1 < len(above) else []
                 if len(units) == len(headings):

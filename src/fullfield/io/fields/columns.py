@@ -1,22 +1,34 @@
-"""Fields in text files, told apart by their content: Tecplot, PIV exports and point clouds."""
+"""Fields in text files, told apart by their content: Tecplot, COMSOL, PIV exports and point clouds."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from fullfield.io.catalog import needs_pyvista
-from fullfield.io.fields import cloud, piv, tecplot
-from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import reading
+from fullfield.field.units import conversion
+from fullfield.io.catalog import needs_extra
+from fullfield.io.failures import reading
+from fullfield.io.fields import cloud, comsol, piv, tecplot
+from fullfield.io.fields.flags import Frame, Good, meaning_of
+from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.series import Snapshot, file_times, lazy_series
-from fullfield.io.fields.zones import Meaning, Zone, axis_of, lattice, times_of, understand
+from fullfield.io.fields.zones import (
+    Meaning,
+    Zone,
+    axis_of,
+    lattice,
+    rank_of,
+    time_unit,
+    times_of,
+    understand,
+)
 from fullfield.io.text import decode, read_text
-from fullfield.messages import FullfieldError, note
+from fullfield.messages import FullfieldError, remark
 
 MAX_BYTES = 4 * 2**30  # of one file, which is parsed whole
 _CELL_TYPES = {
@@ -28,46 +40,111 @@ _CELL_TYPES = {
 }  # VTK's numbers
 
 
-def read(paths: list[Path], layout: Layout) -> xr.Dataset:
-    names = layout.names if any(map(axis_of, layout.names)) else ()
+Fetch = Callable[[int], list[Zone]]  # picklable: the zones of a snapshot
+
+
+def read(paths: list[Path], hints: Hints) -> xr.Dataset:
+    names = hints.names if any(map(axis_of, hints.names)) else ()
     with reading(paths[0]):
         steps = _steps(paths[0], names)
-    first, kind, labels = steps[0], steps[0][0].kind, [str(path) for path in paths]
+    first, kind = steps[0], steps[0][0].kind
     stated = first[0].time is not None
-    times: np.ndarray | None = np.array([first[0].time]) if stated else None
-    fetch: Callable[[int], list[Zone]] = partial(_only_step, [path.absolute() for path in paths], names)
+    times = np.array([step[0].time for step in steps]) if stated and not (hints.dt and steps[1:]) else None
+    fetch: Fetch = steps.__getitem__
+    labels = [f"{paths[0]}, snapshot {n + 1}" for n in range(len(steps))] if steps[1:] else [str(paths[0])]
+    cases = [step[0].case for step in steps]
     if len(paths) > 1:
-        times = file_times(paths, layout, partial(_peek, kind, names) if stated else None)
-        order = np.argsort(times)
-        fetch = partial(_only_step, [paths[n].absolute() for n in order], names)
-        times, labels = times[order], [labels[n] for n in order]
-        first = fetch(0) if order[0] or len(steps) > 1 else first
-    elif len(steps) > 1:
-        times = (
-            np.array([step[0].time for step in steps])
-            if stated and not layout.dt
-            else layout.times(len(steps))
+        names = tuple(first[0].headings) if first[0].guessed else names  # one guess serves the series
+        ordered, times = file_times(paths, hints, partial(_peek, kind, names) if stated else None)
+        fetch, labels = (
+            partial(_only_step, [path.absolute() for path in ordered], names),
+            list(map(str, ordered)),
         )
-        fetch, labels = steps.__getitem__, [f"{paths[0]} at time {time:g}" for time in times]
+        first = fetch(0) if ordered[0] != paths[0] or len(steps) > 1 else first
+        cases = labels if kind in ("CSV", "COMSOL") and times is None and not hints.dt else []
 
-    meaning = understand(first[0], labels[0])
-    for remark in meaning.remarks:
-        note(f"{labels[0]}: {remark}.")
-    grid = lattice(meaning.positions)
-    curved = sum(n > 1 for n in first[0].shape) > 1 and not grid
-    if len(first) > 1 or first[0].elements or first[0].centred or curved:
-        ds = _on_cells(fetch, first, meaning, labels, times)
-    elif not grid and kind in ("DaVis", "OpenPIV"):
-        raise FullfieldError(
-            f"{labels[0]}: its vectors do not fill a grid. It may be cut short: export it again."
+    ds = _dataset(_Series.of(fetch, labels, first), first, times)
+    if len(set(cases)) > 1:
+        advice = "; if they are a series in time, give --dt" * (len(paths) > 1)
+        remark(
+            paths[0].parent if paths[1:] else paths[0],
+            f"taking these as {len(set(cases))} independent cases{advice}",
         )
-    else:
-        ds = _on_points(fetch, meaning, grid, labels, times)
-    if kind == "CSV" and len(paths) > 1 and not stated and not layout.dt:
-        note(f"Taking the {len(paths)} files as independent cases. If they are a series in time, give --dt.")
-        ds.coords["run"] = ("time", np.arange(len(paths)))
+        ds.coords["run"] = ("time", pd.factorize(np.array(cases))[0])
+    if times is not None and (unit := time_unit(first[0])):
+        ds.variables["time"].attrs["units"] = unit
     ds.encoding["format"] = kind
     return ds
+
+
+@dataclass(frozen=True)
+class _Series:
+    """Understands every snapshot as it did the first."""
+
+    fetch: Fetch
+    labels: list[str]
+    good: dict[str, Good | None]  # what each column of flags means
+    units: dict[str, str | None]  # of the first snapshot's positions
+
+    @classmethod
+    def of(cls, fetch: Fetch, labels: list[str], first: list[Zone]) -> "_Series":
+        meaning = understand(first[0], labels[0])
+
+        def frames(name: str) -> Iterator[Frame]:
+            yield _frame(meaning, name)
+            with reading(labels[-1]):
+                last = understand(fetch(len(labels) - 1)[0], labels[-1])
+            yield from [_frame(last, name)] if name in last.flags else []
+
+        good = {name: meaning_of(name, frames(name)) for name in meaning.flags}
+        for text in meaning.remarks:
+            remark(labels[0], text)
+        for name, is_good in good.items():
+            if is_good is None:
+                remark(labels[0], f"the codes in {name} are not known, so no vector is hidden by them")
+            elif lost := int((~is_good(meaning.flags[name])).sum()):
+                remark(labels[0], f"# vector(s) of the first snapshot are missing, going by {name}", lost)
+        return cls(
+            fetch, labels, good, {axis: meaning.attrs[axis].get("units") for axis in meaning.positions}
+        )
+
+    def meaning(self, zone: Zone, index: int) -> Meaning:
+        meaning = understand(zone, self.labels[index])
+        for name, codes in meaning.flags.items():
+            is_good = self.good[name] if name in self.good else meaning_of(name, [_frame(meaning, name)])
+            if is_good and not (good := is_good(codes)).all():
+                for key in [key for key, values in meaning.fields.items() if len(values) == len(codes)]:
+                    meaning.fields[key] = np.where(good, meaning.fields[key], np.nan)
+        for axis, values in meaning.positions.items():
+            given, subject = meaning.attrs[axis].get("units"), f"{self.labels[index]}: {axis}"
+            meaning.positions[axis] = conversion(given, self.units.get(axis), subject)(values)
+        return meaning
+
+    def snapshot(self, index: int, names: object) -> Snapshot:
+        zones = self.fetch(index)
+        if len(zones) > 1:
+            raise FullfieldError(f"{self.labels[index]} has more zones than the first snapshot.")
+        return _snapshot(self.meaning(zones[0], index))
+
+    def blocks(self, index: int, names: object) -> list[Any]:
+        return [_block(zone, self.meaning(zone, index)) for zone in self.fetch(index)]
+
+
+def _frame(meaning: Meaning, name: str) -> Frame:
+    codes = meaning.flags[name]
+    return codes, [values for values in meaning.fields.values() if len(values) == len(codes)]
+
+
+def _dataset(series: _Series, first: list[Zone], times: np.ndarray | None) -> xr.Dataset:
+    zone, meaning = first[0], series.meaning(first[0], 0)
+    grid = lattice(meaning.positions)
+    if len(first) > 1 or zone.elements or zone.centred or (rank_of(zone) > 1 and not grid):
+        return _on_cells(series, first, meaning, times)
+    if not grid and zone.kind in ("DaVis", "OpenPIV", "PIVlab"):
+        raise FullfieldError(
+            f"{series.labels[0]}: its vectors do not fill a grid. It may be cut short: export it again."
+        )
+    return _on_points(series, meaning, grid, times)
 
 
 def _steps(path: Path, names: tuple[str, ...]) -> list[list[Zone]]:
@@ -77,24 +154,20 @@ def _steps(path: Path, names: tuple[str, ...]) -> list[list[Zone]]:
             f"{path} is over {MAX_BYTES >> 30} GiB of text. Export one file a snapshot, or VTK."
         )
     text = read_text(path)
-    if "\0" in text[:4096] or text.startswith("#!TDV"):
+    if "\0" in text[:4096]:
         raise FullfieldError(f"{path} is not text. Export it as ASCII, or as VTK.")
     if text.startswith("#DaVis"):
         return [[piv.davis(text, path)]]
+    if not names and comsol.recognises(text):
+        return [[zone] for zone in comsol.parse(text, path)]
     if not tecplot.recognises(text):
         return [[zone] for zone in _by_time(cloud.parse(text, path, names), path)]
     zones = tecplot.parse(text, path)
     if names and len(names) == len(zones[0].headings):
         zones = [replace(zone, headings=list(names)) for zone in zones]
-    if len({zone.time for zone in zones}) > 1 and all(zone.time is not None for zone in zones):
-        groups: dict[float, list[Zone]] = {}
-        for zone in zones:
-            groups.setdefault(zone.time or 0.0, []).append(zone)
-        return [groups[time] for time in sorted(groups)]
-    axes = [n for n, heading in enumerate(zones[0].headings) if axis_of(heading)]
-    if len(zones) > 1 and all(np.array_equal(z.columns[n], zones[0].columns[n]) for z in zones for n in axes):
-        return [[replace(zone, time=None)] for zone in zones]  # the same points again: snapshots, not blocks
-    return [zones]
+    if len(zones) == 1 and zones[0].time is None and rank_of(zones[0]) < 2 and not zones[0].elements:
+        return [[replace(zone, shape=())] for zone in _by_time(zones[0], path)]
+    return tecplot.snapshots(zones)
 
 
 def _by_time(zone: Zone, path: Path) -> list[Zone]:
@@ -122,28 +195,22 @@ def _peek(kind: str, names: tuple[str, ...], path: Path) -> float | None:
     with path.open("rb") as file:
         head = decode(file.read(2**14)).replace("\r", "\n")
     if kind != "CSV":
-        return tecplot.first_time(head)
+        stated = tecplot.first_time(head) if tecplot.recognises(head) else None
+        return _steps(path, names)[0][0].time if stated is None else stated
     times = times_of(cloud.parse(head.rpartition("\n")[0], path, names))
     return None if times is None else float(times[0])
 
 
 def _snapshot(meaning: Meaning) -> Snapshot:
     positions = tuple(meaning.positions.values())
-    return Snapshot(meaning.fields, positions, partial(np.stack, positions, -1))
-
-
-def _load(fetch: Callable[[int], list[Zone]], labels: list[str], index: int, names: list[str]) -> Snapshot:
-    zones = fetch(index)
-    if len(zones) > 1:
-        raise FullfieldError(f"{labels[index]} has more zones than the first snapshot.")
-    return _snapshot(understand(zones[0], labels[index]))
+    units = {name: attrs["units"] for name, attrs in meaning.attrs.items() if "units" in attrs}
+    return Snapshot(meaning.fields, positions, partial(np.stack, positions, -1), units)
 
 
 def _on_points(
-    fetch: Callable[[int], list[Zone]],
+    series: _Series,
     meaning: Meaning,
     grid: tuple[dict[str, np.ndarray], np.ndarray] | None,
-    labels: list[str],
     times: np.ndarray | None,
 ) -> xr.Dataset:
     lines, keep = grid or ({}, None)
@@ -153,34 +220,23 @@ def _on_points(
         coords[axis] = (*place, meaning.attrs[axis])
     if meaning.volume is not None and (meaning.volume > 0).all():
         coords["volume"] = (dims, meaning.volume[keep] if grid else meaning.volume, {})
-    load = partial(_load, fetch, labels)
-    return lazy_series(load, _snapshot(meaning), labels, times, dims, coords, meaning.attrs, keep)
+    first = _snapshot(meaning)
+    return lazy_series(series.snapshot, first, series.labels, times, dims, coords, meaning.attrs, keep)
 
 
-def _on_cells(
-    fetch: Callable[[int], list[Zone]],
-    first: list[Zone],
-    meaning: Meaning,
-    labels: list[str],
-    times: np.ndarray | None,
-) -> xr.Dataset:
-    with needs_pyvista("Tecplot meshes"):
+def _on_cells(series: _Series, first: list[Zone], meaning: Meaning, times: np.ndarray | None) -> xr.Dataset:
+    with needs_extra("Tecplot meshes", "cfd"):
         from fullfield.io.fields import vtkread
-    blocks = [_block(zone, labels[0]) for zone in first]
-    ds = vtkread.series(partial(_blocks, fetch, labels), labels, times, blocks)
+    blocks = [_block(zone, series.meaning(zone, 0)) for zone in first]
+    ds = vtkread.series(series.blocks, series.labels, times, blocks)
     for name in set(meaning.attrs) & set(ds.variables):
         ds.variables[name].attrs.update(meaning.attrs[name])
     return ds.drop_vars([axis for axis in "xyz" if axis not in meaning.positions])
 
 
-def _blocks(fetch: Callable[[int], list[Zone]], labels: list[str], index: int, names: object) -> list[Any]:
-    return [_block(zone, labels[index]) for zone in fetch(index)]
-
-
-def _block(zone: Zone, label: str) -> Any:
+def _block(zone: Zone, meaning: Meaning) -> Any:
     import pyvista as pv
 
-    meaning = understand(zone, label)
     zeros = np.zeros_like(next(iter(meaning.positions.values())))
     points = np.stack([meaning.positions.get(axis, zeros) for axis in "xyz"], -1)
     block: Any

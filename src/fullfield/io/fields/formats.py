@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 
 from fullfield.field.lazy import as_float
-from fullfield.field.times import time_dimension
-from fullfield.io.catalog import WRITERS, PathLike, identify
+from fullfield.io.catalog import WRITERS, Format, PathLike, folder_times, identify
+from fullfield.io.failures import reading
 from fullfield.io.fields.arrays import label
-from fullfield.io.fields.layout import Layout, Spacing, Words
-from fullfield.io.fields.lazy import reading
+from fullfield.io.fields.completing import completed
+from fullfield.io.fields.hints import Hints, Spacing, Words
 from fullfield.io.output import STEPS, check_output, whole
-from fullfield.messages import FullfieldError, note
+from fullfield.messages import FullfieldError, gathered, listing
 
 
 def open_field(
@@ -30,12 +30,10 @@ def open_field(
     Bare arrays need `dims`, their axes in order, such as "var,y,x,time". `names` calls their variables,
     or picks among several arrays. `dt` and `spacing` give steps to axes that have no coordinates.
     """
-    layout = Layout.parse(dims, names, dt, spacing)
-    with reading(path):
+    hints = Hints.parse(dims, names, dt, spacing)
+    with gathered(), reading(path):
         kind, paths = identify(path)
-        ds = _finished(kind.module().read(paths, layout))
-    if layout.dt and (time := time_dimension(ds)) and not _counts_in(ds[time].values, layout.dt):
-        note(f"{path} keeps its own times: --dt is for data that has none.")
+        ds = completed(_read(kind, paths, hints), hints, path)
     ds.encoding["source"] = str(path)
     ds.encoding.setdefault("format", kind.name)
     return ds
@@ -49,17 +47,26 @@ def from_array(
         array = np.ma.filled(array.astype(as_float(array.dtype)), np.nan)
     if not hasattr(array, "dask") or isinstance(array, xr.DataArray):
         array = np.asarray(array)
-    return _finished(label({"field": array}, Layout.parse(dims, names, dt, spacing), "The array"))
+    hints = Hints.parse(dims, names, dt, spacing)
+    return completed(label({"field": array}, hints, "The array"), hints, "The array")
 
 
-def _counts_in(times: np.ndarray, dt: float) -> bool:
-    return times.dtype.kind in "fiu" and np.allclose(np.diff(times), dt, 1e-3, 0)
-
-
-def _finished(ds: xr.Dataset) -> xr.Dataset:
-    if "time" in ds.variables:
-        ds.variables["time"].attrs.pop("counted", None)  # only the joining of files needs to know
-    return ds
+def _read(kind: Format, paths: list[Path], hints: Hints) -> xr.Dataset:
+    """Sampled surfaces have a folder for each time and, in it, often a file for each field."""
+    read = kind.module().read
+    if not folder_times(paths) or len({path.parent for path in paths}) == len(paths):
+        return read(paths, hints)
+    names = sorted({path.name for path in paths})
+    first, *others = (read([path for path in paths if path.name == name], hints) for name in names)
+    for other in others:
+        if set(first.data_vars) & set(other.data_vars) or not first.coords.equals(other.coords):
+            folder = paths[0].parents[1]
+            raise FullfieldError(
+                f"{folder} holds {listing(names)}, which differ in their points or times. "
+                f"Give the files of one surface, as in '{folder / '*' / names[0]}'."
+            )
+        first.update(other.data_vars.variables)
+    return first
 
 
 def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:

@@ -1,4 +1,4 @@
-"""HDF5: bare datasets, or NetCDF's dialect with named axes, which is what we write."""
+"""HDF5: bare datasets, datasets with dimension scales, or NetCDF's dialect, which is what we write."""
 
 from functools import partial
 from pathlib import Path
@@ -8,35 +8,49 @@ import numpy as np
 import xarray as xr
 
 from fullfield.field.lazy import Key
+from fullfield.io.catalog import VTKHDF
 from fullfield.io.fields.arrays import label
+from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.joined import join_files
-from fullfield.io.fields.layout import Layout
 from fullfield.io.fields.lazy import Stored, is_whole, slabs, take
+from fullfield.io.fields.scales import by_scales, units_of_dataset
 
 
-def read(paths: list[Path], layout: Layout) -> xr.Dataset:
+def read(paths: list[Path], hints: Hints) -> xr.Dataset:
+    if paths[0].suffix.lower() == ".hdf":  # VTKHDF's first extension
+        with h5py.File(paths[0]) as file:
+            is_vtk = "VTKHDF" in file
+        if is_vtk:
+            return VTKHDF.module().read(paths, hints)
     small = len(paths) == 1 and paths[0].stat().st_size < 2**22  # quicker to read now than to open again
-    return join_files(partial(_read_file, now=small), paths, layout)
+    return join_files(partial(_read_file, now=small), paths, hints)
 
 
-def _read_file(path: Path, layout: Layout, now: bool) -> xr.Dataset:
+def _read_file(path: Path, hints: Hints, now: bool) -> xr.Dataset:
     with h5py.File(path) as file:
         found = datasets(file)
-        scaled = any("DIMENSION_LIST" in item.attrs for name, item in found.items() if "/" not in name)
-        if "_NCProperties" not in file.attrs and (layout.dims or not scaled):
-            arrays = {
-                name: item[...] if now and item.nbytes < 2**22 else stored(item, path)
-                for name, item in found.items()
-            }
-            ds = label(arrays, layout, path)
-            for name, item in found.items():
-                units = item.attrs.get("units")
-                if isinstance(units, str | bytes) and (leaf := name.rpartition("/")[2]) in ds.variables:
-                    ds.variables[leaf].attrs["units"] = units if isinstance(units, str) else units.decode()
-            return ds
+        if not _is_netcdf(file, found):
+            scaled = {name: item for name, item in found.items() if "DIMENSION_LIST" in item.attrs}
+            return by_scales(scaled, stored, hints, path) if scaled else _bare(found, hints, path, now)
     from fullfield.io.fields import netcdf
 
-    return netcdf.read_file(path, layout)
+    return netcdf.read_file(path, hints)
+
+
+def _is_netcdf(file: h5py.File, found: dict[str, h5py.Dataset]) -> bool:
+    """Older libraries leave no mark on the file, but do on its dimensions."""
+    return "_NCProperties" in file.attrs or any("_Netcdf4Dimid" in item.attrs for item in found.values())
+
+
+def _bare(found: dict[str, h5py.Dataset], hints: Hints, path: Path, now: bool) -> xr.Dataset:
+    arrays = {
+        name: item[...] if now and item.nbytes < 2**22 else stored(item, path) for name, item in found.items()
+    }
+    ds = label(arrays, hints, path)
+    for name, item in found.items():
+        if (leaf := name.rpartition("/")[2]) in ds.variables:
+            ds.variables[leaf].attrs |= units_of_dataset(item)
+    return ds
 
 
 def datasets(file: h5py.File) -> dict[str, h5py.Dataset]:

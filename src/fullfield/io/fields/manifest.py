@@ -11,7 +11,7 @@ import xarray as xr
 from fullfield.io.fields import cf
 from fullfield.io.fields.arrays import label
 from fullfield.io.fields.blocks import field_names
-from fullfield.io.fields.layout import Layout
+from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.lazy import Stored, deferred
 
 MANIFEST = "fullfield_labels"
@@ -44,10 +44,10 @@ def pack(ds: xr.Dataset) -> tuple[dict[str, np.ndarray], xr.Dataset]:
     return {**small, MANIFEST: np.array(text)}, ds[fields].rename_vars(keys)
 
 
-def unpack(arrays: Mapping[str, Any], layout: Layout, source: object) -> xr.Dataset:
+def unpack(arrays: Mapping[str, Any], hints: Hints, source: object) -> xr.Dataset:
     """Label `arrays` by their manifest or, if they have none, as the user says."""
     if MANIFEST not in arrays:
-        return label(arrays, layout, source)
+        return label(arrays, hints, source)
     manifest = json.loads(np.asarray(arrays[MANIFEST]).item())
     fields: dict[str, xr.Variable] = {}
     coords: dict[str, xr.Variable] = {}

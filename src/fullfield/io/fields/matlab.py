@@ -9,9 +9,10 @@ import numpy as np
 import xarray as xr
 
 from fullfield.field.lazy import Key
+from fullfield.io.fields import pivlab
 from fullfield.io.fields.blocks import chunk_shape, fill
+from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.joined import join_files
-from fullfield.io.fields.layout import Layout
 from fullfield.io.fields.lazy import Stored, take
 from fullfield.io.fields.manifest import pack, unpack
 
@@ -20,19 +21,23 @@ _HEADER = b"MATLAB 7.3 MAT-file, written by fullfield. HDF5 schema 1.00 .".ljust
 _CLASSES = {"float64": "double", "float32": "single", "bool": "logical"}
 
 
-def read(paths: list[Path], layout: Layout) -> xr.Dataset:
-    return join_files(partial(_read_file, keep=len(paths) == 1), paths, layout)
+def read(paths: list[Path], hints: Hints) -> xr.Dataset:
+    return join_files(partial(_read_file, keep=len(paths) == 1), paths, hints)
 
 
-def _read_file(path: Path, layout: Layout, keep: bool) -> xr.Dataset:
+def _read_file(path: Path, hints: Hints, keep: bool) -> xr.Dataset:
     with path.open("rb") as file:
         is_hdf5 = file.read(128)[124:] in (b"\0\2IM", b"\2\0MI")
     arrays = _read_v73(path) if is_hdf5 else _read_v5(path)
+    if pivlab.recognises(arrays):
+        ds = pivlab.dataset(arrays, path)
+        ds.encoding["format"] = "PIVlab"
+        return ds
     if not (is_hdf5 or keep):  # a series need not fit in memory
         for name, array in arrays.items():
             if array.size > max(array.shape, default=1):
                 arrays[name] = Stored(partial(_fetch_v5, path.absolute(), name), array.shape, array.dtype)
-    ds = unpack(arrays, layout, path)
+    ds = unpack(arrays, hints, path)
     ds.encoding["format"] = "MATLAB v7.3" if is_hdf5 else "MATLAB v5"
     return ds
 
@@ -51,7 +56,16 @@ def _flattened(items: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
                     {key: value[key].item() for key in value.dtype.names}, f"{prefix}{name}/"
                 )
             else:
-                yield prefix + name, value
+                yield prefix + name, _stacked(value) if value.dtype.kind == "O" else value
+
+
+def _stacked(cells: np.ndarray) -> np.ndarray:
+    """A list of cells that hold equally large matrices, as one array with the cells along its first axis."""
+    items = list(cells.flat)
+    numeric = all(isinstance(item, np.ndarray) and item.dtype.kind in "fiub" for item in items)
+    if numeric and len(items) == max(cells.shape) and len({item.shape for item in items}) == 1:
+        return np.stack(items)
+    return cells
 
 
 def _fetch_v5(path: Path, name: str, key: Key) -> np.ndarray:
@@ -70,9 +84,19 @@ def _read_v73(path: Path) -> dict[str, Any]:
                 arrays[name] = np.array(
                     [row.astype("<u2").tobytes().decode("utf-16-le") for row in item[()].T]
                 )
+            elif item.attrs.get("MATLAB_class") == b"cell" and not item.attrs.get("MATLAB_empty"):
+                cells = np.empty(item.shape, object)
+                for index in np.ndindex(item.shape):
+                    cells[index] = _cell(file[item[index]])
+                arrays[name] = _stacked(cells)
             elif not item.attrs.get("MATLAB_empty") and "MATLAB_sparse" not in item.parent.attrs:
                 arrays[name] = stored(item, path).transposed()
     return arrays
+
+
+def _cell(item: Any) -> np.ndarray | None:
+    """None for a struct, or for an empty cell, which holds its shape in place of values."""
+    return item[()].T if hasattr(item, "shape") and not item.attrs.get("MATLAB_empty") else None
 
 
 def write(ds: xr.Dataset, path: Path) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from fullfield.io.catalog import needs_pyvista
+from fullfield.io.catalog import needs_extra
 
-with needs_pyvista("Meshes"):
+with needs_extra("Meshes", "cfd"):
     import pyvista as pv
     from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
     from vtkmodules.vtkCommonCore import reference, vtkIdList

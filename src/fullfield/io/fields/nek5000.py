@@ -1,116 +1,139 @@
-"""Nek5000 series, from their .nek5000 index. Points that elements share are counted once."""
+"""Nek5000 series, from their .nek5000 index. Points that elements share are counted once.
 
-import os
+A field file has a header of 132 bytes, a number that shows the byte order, the number of each element,
+and then each field as an (element, component, z, y, x) array. VTK's reader scrambles some of them.
+"""
+
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyvista as pv
 import xarray as xr
 
+from fullfield.io.failures import reading
 from fullfield.io.fields import vtkread
-from fullfield.io.fields.layout import Layout
-from fullfield.io.fields.lazy import reading
+from fullfield.io.fields.hints import Hints
+from fullfield.io.fields.series import Snapshot, lazy_series
 from fullfield.messages import FullfieldError
+
+HEADER_BYTES = 132
+BYTE_ORDER_MARK = 6.54321
+MESH = "X"
+_NAMES = {"X": MESH, "U": "Velocity", "P": "Pressure", "T": "Temperature"}
 
 
 @dataclass(frozen=True)
-class _Step:
+class _File:
     path: Path
     time: float
-    tags: str  # what the file holds: X for the mesh, U, P, T, and S with a count of scalars
-    elements: int
-    mesh_bytes: int
-    rank: int
+    shape: tuple[int, int, int]  # of an element: z, y, x
+    elements: int  # in this file
+    total: int  # in all files of this time
+    siblings: int  # how many files this time has
+    dtype: np.dtype
+    widths: dict[str, int]  # the components of each field, in the order of the file
 
     @classmethod
-    def of(cls, path: Path) -> "_Step":
-        """VTK trusts these files, and reads past the end of a short one."""
+    def of(cls, path: Path) -> "_File":
         with reading(path), path.open("rb") as file:
-            words = file.read(132).decode().split()
-            precision, nx, ny, nz, elements, total = map(int, words[1:7])
-            time, tags = float(words[7]), words[11]
-        if elements != total:
-            raise FullfieldError(f"{path} is one of several files for its time. Write one file a step.")
-        rank, size = (3 if nz > 1 else 2), precision * nx * ny * nz * elements
+            words = file.read(HEADER_BYTES).decode().split()
+            size, nx, ny, nz, elements, total = map(int, words[1:7])
+            time, siblings, tags = float(words[7]), int(words[10]), words[11]
+            order = "<" if np.isclose(np.frombuffer(file.read(4), "<f4")[0], BYTE_ORDER_MARK) else ">"
+        rank = 3 if nz > 1 else 2
+        widths = {_NAMES[tag]: rank if tag in "XU" else 1 for tag in tags if tag in _NAMES}
         scalars = int(found[1]) if (found := re.search(r"S(\d+)", tags)) else 0
-        count = sum({"X": rank, "U": rank, "P": 1, "T": 1}.get(tag, 0) for tag in tags) + scalars
-        if path.stat().st_size < 136 + 4 * elements + count * size:
+        widths |= {f"S{n + 1:02}": 1 for n in range(scalars)}
+        own = cls(path, time, (nz, ny, nx), elements, total, siblings, np.dtype(f"{order}f{size}"), widths)
+        if path.stat().st_size < own._offset(sum(widths.values())):
             raise FullfieldError(f"{path} is cut short. Write or copy it again.")
-        return cls(path, time, tags, elements, rank * size, rank)
+        return own
+
+    def _offset(self, components: int) -> int:
+        values = components * self.elements * prod(self.shape)
+        return HEADER_BYTES + 4 + 4 * self.elements + values * self.dtype.itemsize
 
     def numbering(self) -> np.ndarray:
         """The number of each element, in the order of this file."""
-        marker = np.fromfile(self.path, "<f4", 1, offset=132)[0]
-        return np.fromfile(
-            self.path, "<i4" if abs(marker - 6.54321) < 1e-4 else ">i4", self.elements, offset=136
-        )
+        return np.fromfile(self.path, f"{self.dtype.str[0]}i4", self.elements, offset=HEADER_BYTES + 4)
 
-    def mesh(self) -> np.ndarray:
-        raw = np.fromfile(self.path, np.uint8, self.mesh_bytes, offset=136 + 4 * self.elements)
-        return raw.reshape(self.elements, -1)[np.argsort(self.numbering())]
+    def field(self, name: str) -> np.ndarray:
+        """An (element, component, point) array."""
+        before = sum(list(self.widths.values())[: list(self.widths).index(name)])
+        shape = self.elements, self.widths[name], prod(self.shape)
+        values = np.fromfile(self.path, self.dtype, prod(shape), offset=self._offset(before))
+        return values.reshape(shape).astype(self.dtype.newbyteorder("="), copy=False)
 
 
-def read(paths: list[Path], layout: Layout) -> xr.Dataset:
-    path = paths[0].absolute()
+def read(paths: list[Path], hints: Hints) -> xr.Dataset:
+    steps = _steps(paths[0].absolute())
+    numbering = np.concatenate([file.numbering() for file in steps[0]])
+    grid = _grid(_gathered(steps[0], MESH, numbering), steps[0][0].shape)
+    coords, keep = vtkread.mesh_coordinates(grid, on_cells=False, merge=True)
+    load = partial(_load, steps, numbering)
+    attrs = {f"Velocity{axis}": {"vector": "Velocity"} for axis in "xyz"}
+    times, labels = np.array([step[0].time for step in steps]), [step[0].path for step in steps]
+    return lazy_series(load, load(0, None), labels, times, ("point",), coords, attrs, keep)
+
+
+def _steps(path: Path) -> list[list[_File]]:
+    """The files of each time."""
     index = {key.lower(): value for key, value in re.findall(r"(\w+):\s*(\S+)", path.read_text())}
     template, start, count = index["filetemplate"], int(index["firsttimestep"]), int(index["numtimesteps"])
-    ranks = (0,) * (template.count("%") - 1)
-    steps = [_Step.of(path.parent / (template % (*ranks, n))) for n in range(start, start + count)]
-    if not steps or "X" not in steps[0].tags:
+
+    def part(step: int, rank: int) -> _File:
+        return _File.of(path.parent / (template % (*[rank] * (template.count("%") - 1), step)))
+
+    leads = {step: part(step, 0) for step in range(start, start + count)}
+    steps = [[lead, *(part(step, rank) for rank in range(1, lead.siblings))] for step, lead in leads.items()]
+    if not steps or MESH not in steps[0][0].widths:
         raise FullfieldError(f"{path}: the first file holds no mesh. Start the series at one that does.")
+    first = steps[0][0]
     for step in steps:
-        if step.mesh_bytes != steps[0].mesh_bytes or step.tags.lstrip("X") != steps[0].tags.lstrip("X"):
-            raise FullfieldError(f"{step.path} has another mesh or other fields than {steps[0].path.name}.")
-    times = np.array([step.time for step in steps])
-    if (np.diff(times) <= 0).any():
+        lead, elements = step[0], sum(file.elements for file in step)
+        if (lead.shape, elements, {MESH, *lead.widths}) != (first.shape, first.total, set(first.widths)):
+            raise FullfieldError(f"{lead.path} has another mesh or other fields than {first.path.name}.")
+    if (np.diff([step[0].time for step in steps]) <= 0).any():
         raise FullfieldError(f"{path}: times do not rise from file to file. List one run at a time.")
-    return vtkread.series(_Run(path, steps), [step.path for step in steps], times, merge=True)
+    return steps
 
 
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """The reader chatters on standard output, where results go."""
-    sys.stdout.flush()
-    saved = os.dup(1)
-    try:
-        with Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), 1)
-            yield
-    finally:
-        os.dup2(saved, 1)
-        os.close(saved)
+def _gathered(step: list[_File], name: str, numbering: np.ndarray) -> np.ndarray:
+    """A (component, point) array, with the elements in the order of `numbering`: a restart changes it."""
+    own = np.concatenate([file.numbering() for file in step])
+    values = np.concatenate([file.field(name) for file in step]) if len(step) > 1 else step[0].field(name)
+    if not np.array_equal(own, numbering):
+        values = values[np.argsort(own)[np.argsort(np.argsort(numbering))]]
+    return values.swapaxes(0, 1).reshape(values.shape[1], -1)
 
 
-class _Run:
-    def __init__(self, path: Path, steps: list[_Step]) -> None:
-        self.path, self.steps = path, steps
-        self.reader: Any = None
+def _load(steps: list[list[_File]], numbering: np.ndarray, index: int, names: list[str] | None) -> Snapshot:
+    first, step = steps[0], steps[index]
+    if index and MESH in step[0].widths:
+        ours, theirs = (_gathered(files, MESH, numbering).astype(np.float32) for files in (first, step))
+        if not np.array_equal(ours, theirs):
+            raise FullfieldError(
+                f"{step[0].path} has another mesh than {first[0].path.name}: it must not move."
+            )
+    fields: dict[str, np.ndarray] = {}
+    for name, width in step[0].widths.items():
+        own = [name + axis for axis in "xyz"[:width]] if width > 1 else [name]
+        if name != MESH and (names is None or set(own) & set(names)):
+            fields |= dict(zip(own, _gathered(step, name, numbering), strict=True))
+    return Snapshot(fields, ())
 
-    def __reduce__(self) -> tuple:
-        return _Run, (self.path, self.steps)
 
-    def __call__(self, index: int, names: list[str] | None) -> Any:
-        first, step = self.steps[0], _Step.of(self.steps[index].path)
-        if index and "X" in step.tags and not np.array_equal(first.mesh(), step.mesh()):
-            raise FullfieldError(f"{step.path} has another mesh than {first.path.name}: it must not move.")
-        with vtkread.guarded(), _silenced():
-            self.reader = self.reader or pv.Nek5000Reader(self.path).reader
-            self.reader.UpdateTimeStep(vtkread.time_steps(self.reader)[index])
-            output = self.reader.GetOutput()
-            arrays = vtkread.arrays_of(output.GetPointData())
-            grid = pv.UnstructuredGrid()
-            grid.CopyStructure(output)
-            # VTK takes every file to list its elements as the first does, which a restart need not.
-            order = np.argsort(step.numbering())[np.argsort(np.argsort(first.numbering()))]
-            for name, values in arrays.items():
-                if name != "Velocity Magnitude":
-                    values = values[:, : step.rank] if values.ndim > 1 else values
-                    by_element = values.reshape(step.elements, -1, *values.shape[1:])
-                    grid.point_data.set_array(by_element[order].reshape(values.shape), name)
-        return grid
+def _grid(nodes: np.ndarray, shape: tuple[int, int, int]) -> pv.UnstructuredGrid:
+    """Each element cut into a quadrilateral or hexahedron between every neighbouring set of its points."""
+    index = np.arange(nodes.shape[1]).reshape(-1, *shape)
+    low, high = slice(-1), slice(1, None)
+    square = [(low, low), (low, high), (high, high), (high, low)]
+    solid = shape[0] > 1
+    corners = [index[:, z, y, x].ravel() for z in ((low, high) if solid else (slice(1),)) for y, x in square]
+    points = np.pad(nodes.T, ((0, 0), (0, 3 - len(nodes))))
+    kind = pv.CellType.HEXAHEDRON if solid else pv.CellType.QUAD
+    return pv.UnstructuredGrid({np.uint8(kind): np.stack(corners, 1)}, points)

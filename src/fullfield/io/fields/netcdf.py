@@ -9,17 +9,18 @@ import xarray as xr
 
 from fullfield.io.fields import cf
 from fullfield.io.fields.blocks import field_names, fill
+from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.joined import join_files
-from fullfield.io.fields.layout import Layout
+from fullfield.io.fields.names import storable
 from fullfield.io.output import uninterrupted
 from fullfield.messages import FullfieldError
 
 
-def read(paths: list[Path], layout: Layout) -> xr.Dataset:
-    return join_files(read_file, paths, layout)
+def read(paths: list[Path], hints: Hints) -> xr.Dataset:
+    return join_files(read_file, paths, hints)
 
 
-def read_file(path: Path, layout: Layout) -> xr.Dataset:
+def read_file(path: Path, hints: Hints) -> xr.Dataset:
     def opener(**options: Any) -> xr.Dataset:
         store = xr.backends.NetCDF4DataStore.open(str(path.absolute()))
         # The library reads zeros past the end of a classic file.
@@ -28,7 +29,7 @@ def read_file(path: Path, layout: Layout) -> xr.Dataset:
             raise FullfieldError(f"{path} is cut short. Write or copy it again.")
         return xr.open_dataset(store, engine="store", **options)
 
-    return cf.decode(opener, path, layout)
+    return cf.decode(opener, path)
 
 
 def _classic_size(file: netCDF4.Dataset) -> int:
@@ -49,7 +50,7 @@ def _classic_size(file: netCDF4.Dataset) -> int:
 
 
 def write(ds: xr.Dataset, path: Path) -> None:
-    ds = cf.describe(ds)
+    ds = cf.describe(storable(ds))
     names = field_names(ds)
     labels = ds.drop_vars(names).compute()
     with uninterrupted():

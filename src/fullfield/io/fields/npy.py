@@ -17,18 +17,18 @@ from fullfield.field.lazy import Key
 from fullfield.field.times import time_dimension
 from fullfield.io.catalog import refuse_pickle
 from fullfield.io.fields.blocks import field_names, fill
+from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.joined import join_files
-from fullfield.io.fields.layout import Layout
 from fullfield.io.fields.lazy import Stored, is_whole, slabs, take
 from fullfield.io.fields.manifest import pack, unpack
 from fullfield.messages import FullfieldError, note
 
 
-def read(paths: list[Path], layout: Layout) -> xr.Dataset:
-    return join_files(_read_file, paths, layout)
+def read(paths: list[Path], hints: Hints) -> xr.Dataset:
+    return join_files(_read_file, paths, hints)
 
 
-def _read_file(path: Path, layout: Layout) -> xr.Dataset:
+def _read_file(path: Path, hints: Hints) -> xr.Dataset:
     arrays = {}
     with path.open("rb") as file:
         if file.peek(1)[:1] == b"\x80":
@@ -40,12 +40,12 @@ def _read_file(path: Path, layout: Layout) -> xr.Dataset:
                 code = f"import numpy; a = numpy.load({str(path)!r}, allow_pickle=True).tolist(); "
                 code += "numpy.savez('converted.npz', **(a if isinstance(a, dict) else dict(field=a)))"
                 raise refuse_pickle(path, code)
-            return unpack({"field": array}, layout, path)
+            return unpack({"field": array}, hints, path)
         with zipfile.ZipFile(file) as archive:
             for entry in archive.infolist():
                 if entry.filename.endswith(".npy"):
                     arrays[entry.filename.removesuffix(".npy")] = _member(archive, entry, file, path)
-    return unpack(arrays, layout, path)
+    return unpack(arrays, hints, path)
 
 
 def _member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, file: IO[bytes], path: Path) -> Stored:

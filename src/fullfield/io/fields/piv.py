@@ -1,9 +1,10 @@
-"""Vector fields as LaVision DaVis and OpenPIV export them. Signs are kept: they match the file's own axes."""
+"""Vector fields as DaVis, OpenPIV and PIVlab export them. Signs are kept: they match the file's own axes."""
 
 import re
 
 import numpy as np
 
+from fullfield.io.fields.flags import NOT_ZERO, VECTOR_TYPE, is_flag
 from fullfield.io.fields.zones import Zone, axis_of, name_and_unit, rows
 from fullfield.messages import FullfieldError
 
@@ -31,16 +32,18 @@ def davis(text: str, source: object) -> Zone:
             "It may be cut short: export it again, with every vector."
         )
     velocity = [n for n, heading in enumerate(headings) if name_and_unit(heading)[0] in ("u", "v", "w")]
-    # DaVis writes exact zeros for a vector that is masked or rejected.
+    if not velocity or any(is_flag(name_and_unit(heading)[0]) for heading in headings):
+        return Zone("DaVis", headings, columns)
     found = np.any([columns[n] != 0 for n in velocity], axis=0)
-    return (
-        Zone("DaVis", [*headings, "valid"], [*columns, found])
-        if velocity
-        else Zone("DaVis", headings, columns)
-    )
+    return Zone("DaVis", [*headings, NOT_ZERO], [*columns, found])
 
 
-def openpiv_headings(columns: list[np.ndarray]) -> list[str]:
-    """Early versions wrote no heading: x, y, u, v, then flags or signal-to-noise ratios."""
+def guessed_headings(columns: list[np.ndarray], file_name: str) -> tuple[str, list[str]]:
+    """The program and the headings of a file with none: x, y, u, v, then flags or signal-to-noise ratios."""
+    types = columns[-1]
+    if len(columns) > 4 and np.isin(types, (0, 1, 2, 3)).all():
+        mostly_measured = np.mean(types == 1) > 0.5 and types.max() > 1
+        if mostly_measured or file_name.lower().startswith("pivlab"):
+            return "PIVlab", [*"xyuvw"[: len(columns) - 1], VECTOR_TYPE]
     extra = ["flags" if np.isin(column, (0, 1)).all() else "sig2noise" for column in columns[4:]]
-    return ["x", "y", "u", "v", *extra[:1], *(name.replace("flags", "mask") for name in extra[1:])]
+    return "OpenPIV", [*"xyuv", *extra[:1], *(name.replace("flags", "mask") for name in extra[1:])]

@@ -2,11 +2,12 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 
 import numpy as np
 
-from fullfield.io.fields.zones import Zone, rows
+from fullfield.io.fields.zones import Zone, is_position, rank_of, rows, times_of
 from fullfield.messages import FullfieldError
 
 MAX_VALUES = 2**31
@@ -74,13 +75,41 @@ def parse(text: str, source: object) -> list[Zone]:
     return zones
 
 
+def snapshots(zones: list[Zone]) -> list[list[Zone]]:
+    """The zones that make up each snapshot, in order of time."""
+    highest = max(map(rank_of, zones))
+    if any(0 < rank_of(zone) < highest for zone in zones):
+        outlines = "left out the zones with fewer dimensions, such as boundaries"
+        zones = [replace(z, remarks=(*z.remarks, outlines)) for z in zones if not 0 < rank_of(z) < highest]
+    if len({zone.time for zone in zones}) == 1:
+        zones = [replace(zone, time=_time_in_column(zone)) for zone in zones]
+    stranded = any(zone.strand for zone in zones)
+    static = [zone.time is None or (stranded and zone.strand == 0) for zone in zones]
+    times = sorted({zone.time or 0.0 for zone, stands in zip(zones, static, strict=True) if not stands})
+    if len(times) > 1 or (times and any(static)):
+        groups: dict[float, list[Zone]] = {time: [] for time in times}
+        for zone, stands in zip(zones, static, strict=True):
+            for time in times if stands else [zone.time or 0.0]:
+                groups[time].append(replace(zone, time=time))
+        return list(groups.values())
+    axes = [n for n in range(len(zones[0].headings)) if is_position(zones[0], n)]
+    if len(zones) > 1 and all(np.array_equal(z.columns[n], zones[0].columns[n]) for z in zones for n in axes):
+        return [[replace(zone, time=None)] for zone in zones]  # the same points again: snapshots, not blocks
+    return [zones]
+
+
+def _time_in_column(zone: Zone) -> float | None:
+    times = times_of(zone)
+    return zone.time if times is None or np.ptp(times) else float(times[0])
+
+
 def _zone(names: list[str], settings: dict[str, str], body: str, earlier: list[Zone], source: object) -> Zone:
     def size(*keys: str) -> int:
         return next((int(settings[key]) for key in keys if key in settings), 0)
 
     packing = settings.get("DATAPACKING", settings.get("F", "")).upper()
     element = settings.get("ET", settings.get("ZONETYPE", "ORDERED")).upper().removeprefix("FE")
-    if element not in (*_CORNERS, "ORDERED") or {"D", "PASSIVEVARLIST"} & set(settings):
+    if element not in (*_CORNERS, "ORDERED") or "PASSIVEVARLIST" in settings:
         raise FullfieldError(f"{source} has polyhedral zones or omitted variables. Export it as VTK instead.")
     shape = tuple(size(key) or 1 for key in "IJK") if element == "ORDERED" else ()
     nodes = prod(shape) if shape else size("NODES", "N")
@@ -93,11 +122,11 @@ def _zone(names: list[str], settings: dict[str, str], body: str, earlier: list[Z
     )
     shared = {
         n: earlier[int(zone) - 1 if zone else -1].columns[n]
-        for listed, zone in _lists(settings.get("VARSHARELIST", ""), len(names))
+        for listed, zone in _lists(settings.get("VARSHARELIST", settings.get("D", "")), len(names))
         for n in listed
     }
     own = [n for n in range(len(names)) if n not in shared]
-    donor = size("CONNECTIVITYSHAREZONE")
+    donor = len(earlier) if "FECONNECT" in settings.get("D", "").upper() else size("CONNECTIVITYSHAREZONE")
     links = 0 if shape or donor else cells * _CORNERS[element]
     width = len(body[: body.find("\n")].replace(",", " ").split())
     # Tecplot's default was POINT and is now BLOCK, and files of both kinds leave it out.
@@ -112,7 +141,12 @@ def _zone(names: list[str], settings: dict[str, str], body: str, earlier: list[Z
             f"{sum(lengths) + links:,}. It may be cut short: export it again."
         )
     data = values[: sum(lengths)]
-    parts = list(data.reshape(nodes, -1).T) if by_point else np.split(data, np.cumsum(lengths)[:-1])
+    remarks: tuple[str, ...] = ()
+    if not packing and by_point and shape and not shared:
+        as_points = _straightness(data.reshape(nodes, -1).T, shape)
+        by_point = as_points == 1 or as_points >= _straightness(data.reshape(-1, nodes), shape)
+        remarks = (f"its packing is not stated, and is taken as {'POINT' if by_point else 'BLOCK'}",)
+    parts = list(data.reshape(nodes, -1).T) if by_point else np.split(data.ravel(), np.cumsum(lengths)[:-1])
     columns = [column for _, column in sorted((dict(zip(own, parts, strict=True)) | shared).items())]
     elements = earlier[donor - 1].elements if donor else None
     if links:
@@ -129,7 +163,18 @@ def _zone(names: list[str], settings: dict[str, str], body: str, earlier: list[Z
     kind = "Tecplot"
     if any(name.upper() == "CHC" for name in names):
         kind, names = "TSI Insight", [re.sub(r"^[UVW]\b", lambda found: found[0].lower(), n) for n in names]
-    return Zone(kind, names, columns, _time(settings), shape, elements, centred)
+    strand = int(settings["STRANDID"]) if "STRANDID" in settings else None
+    return Zone(kind, names, columns, _time(settings), shape, elements, centred, strand, remarks=remarks)
+
+
+def _straightness(columns: np.ndarray, shape: tuple[int, ...]) -> float:
+    """How often grid lines go on in the same direction, if the first columns are the nodes' positions."""
+    nodes = columns[: max(sum(size > 1 for size in shape), 1)].reshape(-1, *shape[::-1])
+    shares = []
+    for axis in [axis for axis in range(1, nodes.ndim) if nodes.shape[axis] > 2]:
+        steps = np.moveaxis(np.diff(nodes, axis=axis), axis, 1)
+        shares.append(((steps[:, 1:] * steps[:, :-1]).sum(0) > 0).mean())
+    return min(shares, default=1.0)
 
 
 def _lists(setting: str, count: int) -> list[tuple[list[int], str]]:

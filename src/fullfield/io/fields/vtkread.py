@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from typing import Any
@@ -13,23 +13,17 @@ import xarray as xr
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkLogger, vtkObject, vtkOutputWindow, vtkStringOutputWindow
 from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
-from vtkmodules.vtkFiltersCore import vtkAppendFilter, vtkCellCenters
+from vtkmodules.vtkFiltersCore import vtkCellCenters
 
 from fullfield.field.lazy import as_float
-from fullfield.io.fields.lazy import reading
+from fullfield.io.failures import reading
 from fullfield.io.fields.mesh import topology
 from fullfield.io.fields.series import Snapshot, lazy_series
-from fullfield.messages import FullfieldError, listing, note
+from fullfield.io.fields.vtkblocks import COMPONENTS, appended, arrays_of, fields_of, joined
+from fullfield.messages import FullfieldError, listing, remark
 
 Fetch = Callable[[int, list[str] | None], Any]  # picklable: a snapshot, with at least the named variables
 _LOCK = threading.RLock()  # VTK has one log for the process, and its readers are not made for threads
-_COMPONENTS = {
-    2: ("x", "y"),
-    3: ("x", "y", "z"),
-    6: ("xx", "yy", "zz", "xy", "yz", "xz"),
-    9: tuple(row + column for row in "xyz" for column in "xyz"),
-}
-_VALID = "vtkValidPointMask"  # zero where a resampling found no data
 
 
 @contextmanager
@@ -62,35 +56,9 @@ def time_steps(reader: Any) -> tuple[float, ...]:
     return reader.GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.TIME_STEPS()) or ()
 
 
-def _leaves(data: Any) -> Iterator[Any]:
-    if isinstance(data, list):
-        for part in data:
-            yield from _leaves(part)
-    elif data is not None and data.IsA("vtkMultiBlockDataSet"):
-        yield from _leaves([data.GetBlock(n) for n in range(data.GetNumberOfBlocks())])
-    elif data is not None and data.IsA("vtkDataSet") and data.GetNumberOfPoints():
-        yield data
-
-
-def _joined(data: Any) -> Any:
-    """One dataset from the parts that fill the domain. Boundaries have fewer dimensions, and are left out."""
-    parts = list(_leaves(data))
-    if not parts:
-        raise OSError("it holds no points")
-    if len(parts) > 1:
-        ranks = [part.GetCell(0).GetCellDimension() if part.GetNumberOfCells() else 0 for part in parts]
-        parts = [part for part, rank in zip(parts, ranks, strict=True) if rank == max(ranks)]
-    if len(parts) == 1 and (parts[0].IsA("vtkUnstructuredGrid") or _axes(parts[0])):
-        whole = parts[0]
-    else:
-        append = vtkAppendFilter()
-        for part in parts:
-            append.AddInputData(part)
-        append.Update()
-        whole = append.GetOutput()
-    if whole.IsA("vtkUnstructuredGrid") and whole.GetCellGhostArray() is not None:
-        whole.RemoveGhostCells()
-    return whole
+def _whole(parts: list[Any]) -> Any:
+    """A lone grid that is aligned with the axes stays one."""
+    return parts[0] if len(parts) == 1 and _axes(parts[0]) else appended(parts)
 
 
 def _axes(data: Any) -> list[np.ndarray] | None:
@@ -114,26 +82,15 @@ def _points(data: Any) -> np.ndarray:
     return vtk_to_numpy(data.GetPoints().GetData())
 
 
-def arrays_of(attributes: Any) -> dict[str, np.ndarray]:
-    found = (attributes.GetArray(n) for n in range(attributes.GetNumberOfArrays()))
-    return {array.GetName(): vtk_to_numpy(array) for array in found if array is not None and array.GetName()}
-
-
 def _field_arrays(data: Any) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """The arrays on points and on cells. Beside real numbers, integers are labels such as cell numbers."""
-    sides = [arrays_of(data.GetPointData()), arrays_of(data.GetCellData())]
-    kinds = "f" if any(array.dtype.kind == "f" for side in sides for array in side.values()) else "iu"
-    points, cells = (
-        {name: a for name, a in side.items() if a.dtype.kind in kinds and not name.startswith("vtk")}
-        for side in sides
-    )
-    return points, cells
+    """The arrays on points and on cells."""
+    return fields_of(data.GetPointData()), fields_of(data.GetCellData())
 
 
 def components(name: str, array: np.ndarray) -> dict[str, np.ndarray]:
     if array.ndim == 1:
         return {name: array}
-    suffixes = _COMPONENTS.get(array.shape[1]) or [f"_{n}" for n in range(array.shape[1])]
+    suffixes = COMPONENTS.get(array.shape[1]) or [f"_{n}" for n in range(array.shape[1])]
     return {name + suffix: array[:, n] for n, suffix in enumerate(suffixes)}
 
 
@@ -158,7 +115,6 @@ def _snapshot(data: Any, on_cells: bool) -> Snapshot:
             else mesh.cell_data_to_point_data().GetPointData()
         )
         own |= {name: array for name, array in arrays_of(moved).items() if name in strangers}
-    valid = (data.GetCellData() if on_cells else data.GetPointData()).GetArray(_VALID)
     axes = _axes(data)
     shape = [len(line) - on_cells for line in axes[::-1] if len(line) > 1] if axes else -1
     count = data.GetNumberOfCells() if on_cells else data.GetNumberOfPoints()
@@ -167,8 +123,7 @@ def _snapshot(data: Any, on_cells: bool) -> Snapshot:
         if len(array) != count:
             raise OSError(f"{name} has {len(array)} values for {count} places")
         for part, values in components(name, array.astype(as_float(array.dtype), copy=False)).items():
-            masked = values if valid is None else np.where(vtk_to_numpy(valid), values, np.nan)
-            fields[part] = masked.reshape(shape)
+            fields[part] = values.reshape(shape)
     if axes:
         return Snapshot(fields, tuple(axes))
     links = [vtk_to_numpy(data.GetCells().GetConnectivityArray())] if on_cells else []
@@ -176,7 +131,7 @@ def _snapshot(data: Any, on_cells: bool) -> Snapshot:
 
 
 def _load(fetch: Fetch, on_cells: bool, index: int, names: list[str]) -> Snapshot:
-    return _snapshot(_joined(fetch(index, names)), on_cells)
+    return _snapshot(_whole(joined(fetch(index, names))[0]), on_cells)
 
 
 def series(
@@ -186,31 +141,26 @@ def series(
     first: Any = None,
     *,
     merge: bool = False,
-    order: np.ndarray | None = None,
-    marks: Mapping[str, np.ndarray] | None = None,
-    units: Mapping[str, str] | None = None,
 ) -> xr.Dataset:
-    """`merge` counts coincident points once, `order` rearranges cells, `marks` are extra coordinates."""
+    """`first` is the first snapshot, if it is at hand. `merge` counts coincident points once."""
     with reading(labels[0]):
-        first = fetch(0, None) if first is None else first
-        data = _joined(first)
+        parts, remarks = joined(fetch(0, None) if first is None else first)
+        data = _whole(parts)
         on_points, on_cells = _field_arrays(data)
         cells = bool(on_cells) and len(on_cells) >= len(on_points)
         snapshot = _snapshot(data, cells)
     if moved := sorted(set(on_points) - set(on_cells) if cells else set(on_cells) - set(on_points)):
-        note(f"{labels[0]}: averaged {listing(moved)} onto the {'cells' if cells else 'points'}.")
+        remarks.append(f"averaged {listing(moved)} onto the {'cells' if cells else 'points'}")
+    for text in remarks:
+        remark(labels[0], text)
     attrs: dict[str, dict[str, str]] = {}
     for name, array in (on_points | on_cells).items():
         for part in components(name, array):
             attrs[part] = {"vector": name} if part != name else {}
-            attrs[part] |= {"units": units[name]} if units and name in units else {}
     if axes := _axes(data):
-        dims, coords = _grid_coordinates(axes, cells)
+        (dims, coords), order = _grid_coordinates(axes, cells), None
     else:
-        merge = not cells and (merge or len(list(_leaves(first))) > 1)
-        coords, order = _mesh_coordinates(data, cells, merge, order)
-        dims = ("point",)
-        coords |= {name: ("point", v if order is None else v[order]) for name, v in (marks or {}).items()}
+        dims, (coords, order) = ("point",), mesh_coordinates(data, cells, merge or len(parts) > 1)
     return lazy_series(partial(_load, fetch, cells), snapshot, labels, times, dims, coords, attrs, order)
 
 
@@ -226,9 +176,13 @@ def _grid_coordinates(axes: list[np.ndarray], on_cells: bool) -> tuple[tuple[str
     return tuple(lines), coords
 
 
-def _mesh_coordinates(
-    data: Any, on_cells: bool, merge: bool, order: np.ndarray | None
+def mesh_coordinates(
+    data: Any, on_cells: bool, merge: bool = False, order: np.ndarray | None = None
 ) -> tuple[dict[str, Any], np.ndarray | None]:
+    """The coordinates of a mesh, and which of its cells or points they stand for, if not all in turn.
+
+    `merge` counts coincident points once; `order` rearranges cells.
+    """
     grid = pv.UnstructuredGrid()
     grid.CopyStructure(data)
     positions = _positions(grid, on_cells)

@@ -1,6 +1,7 @@
 """A field as a .pvd time series for ParaView, on the grid or mesh that it came from."""
 
 import errno
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,6 +19,7 @@ from fullfield.field.understand import layout_of
 from fullfield.io.fields.blocks import blocks, cuts, field_names
 from fullfield.io.fields.manifest import pack
 from fullfield.io.fields.mesh import rebuilt
+from fullfield.io.fields.names import NOT_IN_XML, stand_ins
 from fullfield.io.fields.npy import staged
 from fullfield.io.fields.vtkread import guarded
 from fullfield.io.output import LABELS
@@ -44,13 +46,14 @@ def write(ds: xr.Dataset, path: Path, steps: Path, folder_name: str) -> None:
     writer.EncodeAppendedDataOff()
     writer.SetHeaderTypeToUInt64()
     groups = _vectors(fields)
+    changed = stand_ins(groups, NOT_IN_XML)
     root = ElementTree.Element("VTKFile", type="Collection", version="1.0")
     collection = ElementTree.SubElement(root, "Collection")
     for n, values in enumerate(_snapshots(fields, time, layout.dims, steps / "staged")):
         for name, parts in groups.items():
             columns = [values[part][order] if part else np.zeros(len(order), np.float32) for part in parts]
             array = columns[0] if len(parts) == 1 else np.stack(columns, -1)
-            (grid.cell_data if on_cells else grid.point_data)[name] = array
+            (grid.cell_data if on_cells else grid.point_data)[changed.get(name, name)] = array
         if time:
             grid.field_data["TimeValue"] = [float(times[n])]
         writer.SetFileName(str(steps / files[n]))
@@ -60,6 +63,7 @@ def write(ds: xr.Dataset, path: Path, steps: Path, folder_name: str) -> None:
         entry = {"timestep": repr(float(times[n])), "part": "0", "file": f"{folder_name}/{files[n]}"}
         ElementTree.SubElement(collection, "DataSet", entry)
     labels: dict[str, Any] = {**small, "vtk_files": files, "vtk_order": order, "vtk_time": time or ""}
+    labels["vtk_names"] = json.dumps({new: old for old, new in changed.items()})
     np.savez(steps / LABELS, **labels)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(path, "utf-8", xml_declaration=True)

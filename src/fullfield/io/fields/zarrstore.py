@@ -12,28 +12,29 @@ from fullfield.field.lazy import Key
 from fullfield.io.fields import cf
 from fullfield.io.fields.arrays import label
 from fullfield.io.fields.blocks import chunk_shape, field_names, fill
+from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.joined import join_files
-from fullfield.io.fields.layout import Layout
 from fullfield.io.fields.lazy import Stored
+from fullfield.io.fields.names import storable
 from fullfield.io.output import uninterrupted
 
 
-def read(paths: list[Path], layout: Layout) -> xr.Dataset:
-    return join_files(_read_store, paths, layout)
+def read(paths: list[Path], hints: Hints) -> xr.Dataset:
+    return join_files(_read_store, paths, hints)
 
 
-def _read_store(path: Path, layout: Layout) -> xr.Dataset:
+def _read_store(path: Path, hints: Hints) -> xr.Dataset:
     try:
         opener = partial(xr.open_dataset, path.absolute(), engine="zarr")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated")
-            return cf.decode(opener, path, layout)
+            return cf.decode(opener, path)
     except (KeyError, ValueError):  # xarray opens only groups whose arrays name their axes
         root = zarr.open(str(path.absolute()), mode="r")
         items = [("field", root)] if isinstance(root, zarr.Array) else root.members(max_depth=None)
         arrays = {name: item for name, item in sorted(items) if isinstance(item, zarr.Array)}
     lazy = {name: Stored(partial(_fetch, a), a.shape, a.dtype, a.chunks) for name, a in arrays.items()}
-    return label(lazy, layout, path)
+    return label(lazy, hints, path)
 
 
 def _fetch(array: zarr.Array, key: Key) -> np.ndarray:
@@ -41,7 +42,7 @@ def _fetch(array: zarr.Array, key: Key) -> np.ndarray:
 
 
 def write(ds: xr.Dataset, path: Path) -> None:
-    ds = cf.describe(ds)
+    ds = cf.describe(storable(ds))
     names = field_names(ds)
     labels = ds.drop_vars(names).compute()
     with uninterrupted():

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from fullfield.field.missing import MISSING_FROM
-from fullfield.io.cells import split_unit
+from fullfield.io.cells import SPREADSHEET_ERROR, split_unit
+from fullfield.io.fields.flags import is_flag
 from fullfield.messages import FullfieldError, listing
 
 _AXIS = dict(zip("xyz012ijk", "xyz" * 3, strict=True))
@@ -20,12 +21,11 @@ _COORDINATE = re.compile(
 )
 _COMPONENT = re.compile(r"(.+?)(?:\[([ijk012xyz])\]|:([012xyz])|_([012]))")
 _SPACED_UNIT = re.compile(r"(.+?)\s+((?:mm|cm|m|um|px|pixels?|pix|1)(?:/m?s)?)")
-_COUNTERS = re.compile(
-    r"|unnamed: \d+|index|id|(?:node|cell|point)[ _]?(?:number|id)|vtk(?!validpointmask).*"
+_LABELS = re.compile(
+    r"unnamed: \d+|index|id|(?:node|cell|point)[ _-]?(?:number|id|zone|partition)|vtk.*"
+    r"|time[ _-]?step|iteration|frame|sig2noise|s2n|snr"
 )
-_BAD_UP_TO_ZERO = ("chc", "isvalid", "valid", "vtkvalidpointmask")
-_BAD_UNLESS_ZERO = ("flag", "flags", "mask", "status")
-_QUALITY = ("sig2noise", "s2n", "snr")
+COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR})#.*")
 
 
 @dataclass
@@ -37,6 +37,10 @@ class Zone:
     shape: tuple[int, ...] = ()  # of an ordered zone: I, J, K
     elements: tuple[str, np.ndarray] | None = None  # of a finite-element zone: their type and nodes
     centred: frozenset[int] = frozenset()  # the columns that hold one value a cell
+    strand: int | None = None  # Tecplot: 0 for a zone that stands through all times
+    case: str = ""  # the parameters of its solution, where a file has several
+    guessed: bool = False  # whether the file has no headings
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass
@@ -45,6 +49,7 @@ class Meaning:
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     attrs: dict[str, dict[str, str]] = field(default_factory=dict)
     centred: set[str] = field(default_factory=set)
+    flags: dict[str, np.ndarray] = field(default_factory=dict)
     volume: np.ndarray | None = None
     remarks: list[str] = field(default_factory=list)
 
@@ -65,64 +70,93 @@ def axis_of(heading: str) -> str | None:
 
 def is_time(heading: str) -> bool:
     name, unit = name_and_unit(heading)
-    return name.lower() == "time" or (name == "t" and unit in ("", "s", "ms"))
+    return name.lower() in ("time", "flow-time", "solution time", "physical time") or (
+        name == "t" and unit in ("", "s", "ms")
+    )
 
 
 def times_of(zone: Zone) -> np.ndarray | None:
     return next((zone.columns[n] for n, heading in enumerate(zone.headings) if is_time(heading)), None)
 
 
+def time_unit(zone: Zone) -> str:
+    return next((name_and_unit(heading)[1] for heading in zone.headings if is_time(heading)), "")
+
+
 def understand(zone: Zone, source: object) -> Meaning:
-    meaning, flags = Meaning(), {}
-    names = [name_and_unit(heading)[0] for heading in zone.headings]
+    meaning, labels = Meaning(remarks=list(zone.remarks)), []
     for number, (heading, values) in enumerate(zip(zone.headings, zone.columns, strict=True)):
         name, unit = name_and_unit(heading)
-        key, attrs = name.lower(), {"units": unit} if unit else {}
-        if (axis := axis_of(heading)) and axis not in meaning.positions and number not in zone.centred:
-            meaning.positions[axis], meaning.attrs[axis] = values, attrs
-        elif key in _BAD_UP_TO_ZERO + _BAD_UNLESS_ZERO:
-            flags[name] = values
-        elif key in ("volume", "cell-volume", "cell volume") and not zone.centred:
+        axis = axis_of(heading) if is_position(zone, number) else None
+        if not axis and axis_of(heading) and number not in zone.centred:
+            meaning.remarks.append(f"{name} is taken as a variable; for a position, write it like x, after y")
+        if axis and axis not in meaning.positions:
+            meaning.positions[axis], meaning.attrs[axis] = values, {"units": unit} if unit else {}
+        elif is_flag(name):
+            meaning.flags[name] = values
+        elif name.lower() in ("volume", "cell-volume", "cell volume") and not zone.centred:
             meaning.volume = values
-        elif not (is_time(heading) or _COUNTERS.fullmatch(key) or key in _QUALITY):
-            if (part := _COMPONENT.fullmatch(name)) and (not part[4] or f"{part[1]}_0" in names):
-                name, attrs["vector"] = part[1] + _AXIS[part[2] or part[3] or part[4]], part[1]
-            name = name.replace("/", "_")  # NetCDF and HDF5 would take it for a group
-            if name in meaning.fields:
-                raise FullfieldError(f"{source} has two columns called {name}. Rename one.")
-            absurd = abs(values) >= MISSING_FROM
-            meaning.fields[name] = np.where(absurd, np.nan, values) if absurd.any() else values
-            meaning.attrs[name] = attrs
-            meaning.centred |= {name} if number in zone.centred else set()
-    if not meaning.positions:
+        elif _LABELS.fullmatch(name.lower()) or (axis and np.array_equal(values, meaning.positions[axis])):
+            labels.append(name)
+        elif name and not (is_time(heading) and (values == values[0]).all()):
+            _add_field(meaning, zone, number, source)
+    if labels:
+        meaning.remarks.append(f"left out {listing(labels)}, which only label the points")
+    _check_positions(meaning.positions, zone, source)
+    meaning.positions = dict(sorted(meaning.positions.items()))
+    return meaning
+
+
+def is_position(zone: Zone, number: int) -> bool:
+    axis = axis_of(zone.headings[number])
+    return bool(axis) and number not in zone.centred and not (axis == "z" and _is_variable_z(zone, number))
+
+
+def _is_variable_z(zone: Zone, number: int) -> bool:
+    """In combustion, Z is the mixture fraction. A position is written like x and y, and is beside them."""
+    name = name_and_unit(zone.headings[number])[0]
+    others = [at for at, heading in enumerate(zone.headings) if axis_of(heading) in ("x", "y")]
+    if len(name) > 1 or len(others) != 2 or not np.ptp(zone.columns[number]):
+        return False
+    unlike = all(zone.headings[at][0].isupper() != name.isupper() for at in others)
+    apart = min(abs(at - number) for at in others) > 1
+    return unlike or (apart and zone.kind == "Tecplot" and rank_of(zone) < 3)
+
+
+def rank_of(zone: Zone) -> int:
+    """1 for a line, 2 for a surface, 3 for a volume."""
+    if zone.elements:
+        return {"LINESEG": 1, "TRIANGLE": 2, "QUADRILATERAL": 2}.get(zone.elements[0], 3)
+    return sum(size > 1 for size in zone.shape)
+
+
+def _add_field(meaning: Meaning, zone: Zone, number: int, source: object) -> None:
+    (name, unit), values = name_and_unit(zone.headings[number]), zone.columns[number]
+    attrs = {"units": unit} if unit else {}
+    part = _COMPONENT.fullmatch(name)
+    if part and (not part[4] or any(name_and_unit(other)[0] == f"{part[1]}_0" for other in zone.headings)):
+        name, attrs["vector"] = part[1] + _AXIS[part[2] or part[3] or part[4]], part[1]
+    name = name.replace("/", "_") + "_field" * (name in ("x", "y", "z"))
+    if name in meaning.fields:
+        raise FullfieldError(f"{source} has two columns called {name}. Rename one.")
+    absurd = abs(values) >= MISSING_FROM
+    meaning.fields[name] = np.where(absurd, np.nan, values) if absurd.any() else values
+    meaning.attrs[name] = attrs
+    meaning.centred |= {name} if number in zone.centred else set()
+
+
+def _check_positions(positions: dict[str, np.ndarray], zone: Zone, source: object) -> None:
+    if not positions:
         raise FullfieldError(
             f"{source} has no columns of positions among {listing(zone.headings)}. "
             "Call them x, y and z, in the file or with --names for all its columns."
         )
-    if not all(np.isfinite(values).all() for values in meaning.positions.values()):
-        raise FullfieldError(f"{source} has rows with no position. It may be cut short: export it again.")
-    meaning.positions = dict(sorted(meaning.positions.items()))
-    for name, values in flags.items():
-        _hide_flagged(meaning, name, values)
-    return meaning
-
-
-def _hide_flagged(meaning: Meaning, name: str, codes: np.ndarray) -> None:
-    fields = {key: values for key, values in meaning.fields.items() if len(values) == len(codes)}
-    if name.lower() in _BAD_UP_TO_ZERO:
-        bad = codes <= 0
-    elif codes.all() and codes.max() > 1:
-        meaning.remarks.append(f"the codes in {name} are not known, so no vector is hidden by them")
-        return
-    else:
-        bad = codes != 0
-        if not bad.any():
-            return
-        # Some programs mark the good vectors instead, and write zeros for the rest.
-        if not bad.all() and not any(np.nan_to_num(values[~bad]).any() for values in fields.values()):
-            bad = ~bad
-        meaning.remarks.append(f"vectors marked in {name} are missing ({bad.mean():.0%} of the first file)")
-    meaning.fields |= {key: np.where(bad, np.nan, values) for key, values in fields.items()}
+    for axis, values in positions.items():
+        if not (known := np.isfinite(values)).all():
+            raise FullfieldError(
+                f"{source} has rows with no position: data row {known.argmin() + 1} lacks its {axis}. "
+                "Correct or remove them, or export it again if it is cut short."
+            )
 
 
 def rows(body: str, separator: str, decimal: str, source: object) -> list[np.ndarray]:
@@ -134,14 +168,15 @@ def rows(body: str, separator: str, decimal: str, source: object) -> list[np.nda
     with suppress(ValueError):  # nothing but numbers is the usual case, and is parsed much faster
         table = pd.read_csv(io.BytesIO(content), sep=gap, dtype=float, na_filter=False, **options)
         return list(table.to_numpy().T)
-    lenient = {"skipinitialspace": True, "low_memory": False, "comment": "#"}
-    table = pd.read_csv(io.BytesIO(content), sep=r"\s+" if spaces else separator, **options, **lenient)
+    if "#" in body:
+        # Infinity counts as missing later on; a row of NaN would be dropped here as blank.
+        body = re.sub(SPREADSHEET_ERROR, "inf", COMMENT.sub("", body))
+    lenient = {"skipinitialspace": True, "low_memory": False}
+    table = pd.read_csv(io.StringIO(body), sep=r"\s+" if spaces else separator, **options, **lenient)
     if table[table.columns[-1]].hasnans:  # pandas fills short rows in silence
         # Between separators, a row may leave out its last empty cells, unless it is the unfinished last one.
         lines = body.split("\n") if spaces else [body.rpartition("\n")[2]]
-        counts = [
-            len(line.split(None if spaces else separator)) for line in lines if line.strip()[:1] not in "#"
-        ]
+        counts = [len(line.split(None if spaces else separator)) for line in lines if line.strip()]
         if min(counts, default=np.inf) < table.shape[1]:
             raise FullfieldError(
                 f"{source} has a row with too few values. It may be cut short: export it again."

@@ -47,6 +47,11 @@ def is_time_heading(heading: str) -> bool:
     return _rank(heading) is not None
 
 
+def is_counter(heading: str) -> bool:
+    """Whether it heads a solver's count of steps, which is neither a time nor a reading."""
+    return heading in ("Time Step", "Iteration")
+
+
 def time_columns(names: list[str]) -> list[int]:
     """The column of times, after that of dates if there are both; empty if there is none."""
     ranks = {at: rank for at, name in enumerate(names) if (rank := _rank(name)) is not None}

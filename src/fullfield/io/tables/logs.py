@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,17 @@ import pandas as pd
 
 from fullfield.io.cells import decimal_mark, keyword, number
 from fullfield.io.dates import is_date, seconds
-from fullfield.io.delimited import MOST_TITLE_ROWS, Header, refuse_repeats, split, unclosed_quote, wrong_width
+from fullfield.io.delimited import (
+    MOST_TITLE_ROWS,
+    Header,
+    bare_header,
+    records,
+    refuse_repeats,
+    split,
+    split_to_fit,
+    unclosed_quote,
+    wrong_width,
+)
 from fullfield.io.tables.headings import is_time_heading, time_columns
 from fullfield.io.tables.labview import SIGNATURE
 from fullfield.io.tables.sensors import MOST_BYTES
@@ -46,19 +56,22 @@ class LogFormat:
     @classmethod
     def find(cls, lines: Iterable[str], source: str) -> "LogFormat":
         """Read up to the first row of data: the first with a time below a heading that says so."""
-        header, times = None, []
-        for at, line in enumerate(itertools.islice(lines, MOST_TITLE_ROWS)):
+        header, heading, times, skipped = None, "", [], 0
+        for line in itertools.islice(records(lines), MOST_TITLE_ROWS):
             if header:
                 cells = split(line, header.separator)
-                needed = len(header.names) if header.separator == " " else times[-1] + 1
-                if len(cells) >= needed and is_time(cells[times[-1]]):
-                    refuse_repeats(header.names, source)
-                    return cls(header, times, at, line)
+                fitted = _fitted(header, heading, len(cells))
+                own = time_columns(fitted.names)
+                needed = len(fitted.names) if header.separator == " " else own[-1] + 1
+                if len(cells) >= needed and is_time(cells[own[-1]]):
+                    refuse_repeats(fitted.names, source)
+                    return cls(fitted, own, skipped, line)
+            skipped += line.count("\n")
             if not _WORDS.search(line):  # wide rows of numbers are slow to split
                 continue
             candidate = Header.of(line, is_time_heading)
             if candidate.known and len(candidate.names) > 1 and (found := time_columns(candidate.names)):
-                header, times = candidate, found
+                header, heading, times = candidate, bare_header(line), found
         if header:
             raise FullfieldError(
                 f"{source} has no row with a time under {header.names[times[-1]]!r}. "
@@ -82,6 +95,14 @@ class LogFormat:
         cells = line.split() if self.header.separator == " " else []
         if 0 < len(cells) < len(self.header.names) and is_time(cells[0]):
             raise wrong_width(source, f"the row that starts with {cells[0]}")
+
+
+def _fitted(header: Header, line: str, count: int) -> Header:
+    """Between spaces, headings of several words show only against the `count` of cells in a row."""
+    if header.separator != " " or count < 2:
+        return header
+    names = split_to_fit(line, " ", count)
+    return replace(header, names=names) if time_columns(names) else header
 
 
 def lines_of(text: str) -> Iterator[str]:

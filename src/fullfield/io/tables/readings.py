@@ -10,8 +10,8 @@ import pandas as pd
 from fullfield.field.missing import MISSING_FROM, NINES, cleaned
 from fullfield.io.cells import as_text, clean, decimal_mark, keyword, number, numbers, split_unit
 from fullfield.io.delimited import refuse_repeats, split, wrong_width
-from fullfield.io.tables import labview, probes
-from fullfield.io.tables.headings import time_columns
+from fullfield.io.tables import functions, labview, probes, rigs
+from fullfield.io.tables.headings import is_counter, time_columns
 from fullfield.io.tables.logs import (
     LogFormat,
     is_time,
@@ -51,7 +51,8 @@ def read_readings(
     if not timed.all():
         _leave_out(raw[~timed].itertuples(index=False), names, label)
         raw = raw[timed]
-    raw.columns, raw.index = ["" if at in at_time else name for at, name in enumerate(names)], times
+    raw.columns = ["" if at in at_time or is_counter(name) else name for at, name in enumerate(names)]
+    raw.index = times
     table = _long(raw, mark, label) if is_long(raw) else one_row_per_time(_floats(raw, mark, label), label)
     if table.index.dtype.kind == "f":
         table.index = clock.on_training_clock(table.index)
@@ -80,6 +81,8 @@ def _long(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
 
 def _read_columns(source: Table) -> tuple[pd.DataFrame, str, str]:
     """A table with time among its columns, its decimal mark, and its name for messages."""
+    if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() in rigs.PARQUET:
+        source = rigs.read_parquet(Path(source))
     if isinstance(source, pd.DataFrame):
         label, index = source.attrs.get("source", "the readings"), source.index
         # An unnamed index of integers counts rows; a column T is a temperature if the index holds times.
@@ -91,6 +94,10 @@ def _read_columns(source: Table) -> tuple[pd.DataFrame, str, str]:
     path = Path(source)
     if probes.is_probes(path):
         return _with_time(probes.read_probes(path)[1]), ".", path.name
+    if path.suffix.lower() == rigs.TDMS:
+        return rigs.read_tdms(path), ".", path.name
+    if functions.has_vectors(path):
+        return functions.read_table(path), ".", path.name
     if tidy := read_tidy_log(path):
         return *tidy, path.name
     text = table_text(path, _has_readings)
@@ -169,7 +176,7 @@ def stream_rows(
     lines = _decoded(file)
     layout = LogFormat.find(lines, source)
     names, separator = layout.header.names, layout.header.separator
-    wanted = [at for at, name in enumerate(names) if name and at not in layout.times]
+    wanted = [at for at, name in enumerate(names) if name and at not in layout.times and not is_counter(name)]
     clock = TimeReader(source, names[layout.times[-1]], calendar, time_scale, time_unit)
 
     def rows() -> Iterator[tuple[Any, np.ndarray]]:

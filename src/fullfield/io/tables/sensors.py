@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeAlias
+from typing import IO, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ import pandas as pd
 from fullfield.io.cells import as_text, clean, decimal_mark, escape, keyword, number, numbers, split_unit
 from fullfield.io.delimited import MOST_TITLE_ROWS, Header, refuse_repeats, split_all, wrong_width
 from fullfield.io.output import whole
-from fullfield.io.tables import probes, xlsx
+from fullfield.io.tables import probes, rigs, xlsx
 from fullfield.io.text import read_text
 from fullfield.messages import FullfieldError, listing, note
 
@@ -21,6 +21,11 @@ MOST_BYTES = 4 * 10**9
 _OWN_COLUMNS = ("name", "variable", "noise")
 _NUMERIC = ("x", "y", "z", "lat", "lon", "latitude", "longitude", "noise", "cost")
 _NO_NAME = re.compile(r"|-|[\[(].*|units?:?|text|string", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|mean|average|avg|mittelwert|min|max|count)\W*",
+    re.IGNORECASE,
+)
+_ROUNDING = 0.01  # relative: a sheet shows its statistics with few digits
 _KEYWORDS = frozenset([*_OWN_COLUMNS, *_NUMERIC])
 
 
@@ -53,6 +58,8 @@ def read_sensors(source: Table) -> pd.DataFrame:
     `attrs["units"]` holds the units that the headings gave, and `attrs["source"]` the file's name.
     """
     mark, units = ".", {}
+    if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() in rigs.PARQUET:
+        source = rigs.read_parquet(Path(source))
     if isinstance(source, pd.DataFrame):
         label, units = source.attrs.get("source", "the sensor table"), dict(source.attrs.get("units", {}))
         raw = source.reset_index() if any(set(source.index.names) - set(source.columns)) else source
@@ -74,11 +81,31 @@ def read_sensors(source: Table) -> pd.DataFrame:
         pd.RangeIndex(len(raw)),
     )
     given = table.pop("name").tolist() if "name" in table else [""] * len(table)
+    if summaries := _summary_rows(table, given):
+        note(
+            f"{label}: left out {listing(repr(given[at]) for at in summaries)}, which sums up the rows above."
+        )
+        table, given = table[: summaries[0]], given[: summaries[0]]
     taken = set(given)
     spare = (name for count in range(1, 2 * len(table) + 1) if (name := f"s{count}") not in taken)
     table.insert(0, "name", [name or next(spare) for name in given])
     table.attrs = {"source": label, "units": units}
     return table
+
+
+def _summary_rows(table: pd.DataFrame, names: list[str]) -> list[int]:
+    """The last rows, if they are named like "Total" and hold nothing but statistics of their columns."""
+    values = table.select_dtypes("number")
+    first = len(names)
+    while first > 1 and _SUMMARY.fullmatch(names[first - 1]):
+        first -= 1
+    for start in range(first, len(names)):
+        above, below = values[:start], values[start:].to_numpy(float)
+        statistics = np.array([above.sum(), above.mean(), above.min(), above.max(), above.count()], float)
+        explained = np.isclose(below, statistics[:, None], rtol=_ROUNDING, atol=1e-9).any(0)
+        if (explained | np.isnan(below)).all():
+            return list(range(start, len(names)))
+    return []
 
 
 def _typed(name: str, column: pd.Series, mark: str, source: str) -> np.ndarray | list[str]:
@@ -153,21 +180,28 @@ def write_table(table: pd.DataFrame, path: str | Path, inputs: Iterable[str | Pa
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".tsv", ".xlsx"):
         raise FullfieldError(f"Cannot write a table as {path.name}. End the name in .csv, .tsv or .xlsx.")
-    if table.index.name is not None and table.index.name not in table.columns:
-        table = pd.concat([table.index.to_frame(index=False), table.reset_index(drop=True)], axis=1)
+    table = _with_index(table)
     if suffix == ".xlsx" and (len(table) >= xlsx.MOST_ROWS or table.shape[1] > xlsx.MOST_COLUMNS):
         raise FullfieldError(
             f"{path.name}: {len(table)} × {table.shape[1]} cells do not fit a sheet. Use .csv."
         )
-    rows = _rows(table, str if suffix == ".xlsx" else escape)
     with whole(path, inputs=tuple(inputs), size=4 * table.size) as temporary:
         if suffix == ".xlsx":
-            xlsx.write_sheet(temporary, rows)
+            xlsx.write_sheet(temporary, _rows(table, str))
         else:
             with temporary.open("w", encoding="utf-8", newline="") as file:
-                csv.writer(file, delimiter="," if suffix == ".csv" else "\t", lineterminator="\n").writerows(
-                    rows
-                )
+                print_table(table, file, "," if suffix == ".csv" else "\t")
+
+
+def print_table(table: pd.DataFrame, file: IO[str], separator: str = ",") -> None:
+    """Write delimited text in which no name passes for a formula."""
+    csv.writer(file, delimiter=separator, lineterminator="\n").writerows(_rows(_with_index(table), escape))
+
+
+def _with_index(table: pd.DataFrame) -> pd.DataFrame:
+    if table.index.name is None or table.index.name in table.columns:
+        return table
+    return pd.concat([table.index.to_frame(index=False), table.reset_index(drop=True)], axis=1)
 
 
 def _rows(table: pd.DataFrame, guard: Callable[[str], str]) -> Iterable[list[object]]:

@@ -15,22 +15,19 @@ ALIASES = {"t": "time", "time": "time", "var": "var", "variable": "var", "points
 
 
 @dataclass(frozen=True)
-class Layout:
+class Hints:
     dims: tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     dt: float | None = None
     spacing: Mapping[str, float] | tuple[float, ...] = field(default=())
 
     @classmethod
-    def parse(cls, dims: Words, names: Words, dt: float | None, spacing: Spacing) -> "Layout":
+    def parse(cls, dims: Words, names: Words, dt: float | None, spacing: Spacing) -> "Hints":
         axes = tuple(ALIASES.get(word.lower(), word) for word in _words(dims))
         for option, words in (("--dims", axes), ("--names", _words(names))):
             if "" in words or len(set(words)) < len(words):
                 raise FullfieldError(f"{option} {','.join(words)} has an empty or repeated name.")
         return cls(axes, _words(names), None if dt is None else _step(dt, "--dt"), _spacing(spacing))
-
-    def times(self, count: int) -> np.ndarray:
-        return np.arange(count) * (self.dt or 1.0)
 
     def steps(self, axes: Sequence[str]) -> dict[str, float]:
         """The step along each of the space `axes` for which one was given."""

@@ -1,0 +1,70 @@
+"""COMSOL's spreadsheet exports, which have a column for each expression at each time or parameter value."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from fullfield.io.delimited import split
+from fullfield.io.fields.zones import Zone, axis_of, rows
+from fullfield.messages import FullfieldError
+
+_COMMENTS = re.compile(r"(?:%.*\n)+")
+_BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
+_SETTING = r"[\w.]+=[^\s,;]+"
+# As in "spf.U (m/s) @ t=0.1, Re=100".
+_HEADING = re.compile(
+    rf"(?:[^\s,;()]|{_BRACKETS})+(?: {_BRACKETS})?(?: @ (?:\d+: )?{_SETTING}(?:[,;] ?{_SETTING})*)?"
+)
+_TIME = re.compile(r"(?<![\w.])t=([-+.\deE]+)")
+
+
+def recognises(text: str) -> bool:
+    comments = _COMMENTS.match(text)
+    return bool(comments and re.search(r"^% Version\W+COMSOL| @ \S+=", comments[0], re.MULTILINE))
+
+
+def parse(text: str, source: Path) -> list[Zone]:
+    """A zone for each solution."""
+    comments = _COMMENTS.match(text)
+    assert comments
+    head, body = comments[0], text[comments.end() :]
+    line = head.splitlines()[-1].lstrip("% ")
+    if line.strip() in ("Grid", "Coordinates"):
+        raise FullfieldError(f"{source} has COMSOL's grid or sectionwise layout. Export it as a spreadsheet.")
+    separator = next((mark for mark in ",;\t" if mark in body[: body.find("\n")]), " ")
+    columns = rows(body, separator, ".", source)
+    if any(column.dtype.kind != "f" for column in columns):
+        raise FullfieldError(f"{source} has complex numbers or text. Export real values, as with real(p).")
+    headings = _headings(line, separator, len(columns), source)
+    count = int(_setting(head, "Dimension") or sum(" @ " not in heading for heading in headings))
+    unit = _setting(head, "Length unit")
+    axes = [heading if axis_of(heading) else "x" for heading in headings[:count]]  # r, if axisymmetric
+    axes = [f"{axis} [{unit}]" if unit else axis for axis in axes]
+    remarks = tuple(f"{name} is taken as x" for name in headings[:count] if not axis_of(name))
+
+    solutions: dict[str, dict[str, np.ndarray]] = {}
+    for heading, column in zip(headings[count:], columns[count:], strict=True):
+        name, _, settings = heading.partition(" @ ")
+        solutions.setdefault(settings, {})[name] = column
+    zones = []
+    for settings, fields in solutions.items():
+        time = float(found[1]) if (found := _TIME.search(settings)) else None
+        case = _TIME.sub("", re.sub(r"^\d+: ", "", settings)).strip(",; ")
+        values = [*columns[:count], *fields.values()]
+        zones.append(Zone("COMSOL", [*axes, *fields], values, time, case=case, remarks=remarks))
+    return zones
+
+
+def _setting(head: str, name: str) -> str:
+    found = re.search(rf"^% {name}[:,;]\s*(\S+)", head, re.MULTILINE)
+    return found[1] if found else ""
+
+
+def _headings(line: str, separator: str, count: int, source: Path) -> list[str]:
+    """A heading may hold the separator, and long ones are only one space apart."""
+    plain = re.split(r"\s{2,}", line.strip()) if separator == " " else split(line, separator)
+    headings = plain if len(plain) == count else _HEADING.findall(line)
+    if len(headings) != count:
+        raise FullfieldError(f"{source} has {count} columns but {len(headings)} headings. Export it again.")
+    return headings
