@@ -108,7 +108,7 @@ def is_model(path: PathLike) -> bool:
     try:
         with _opened(path) as (attrs, _):
             return MARK in attrs
-    except (OSError, ValueError):
+    except (OSError, ValueError, AttributeError):  # netCDF4 trips over some HDF5 dimension scales
         return False
 
 
