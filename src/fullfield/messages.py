@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -62,12 +61,13 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 def track(items: Iterable[T], task: str, total: int) -> Iterator[T]:
     """Yield `items`; once the work proves long, show its progress on standard error."""
+    if total < 2 or not log.isEnabledFor(logging.INFO):
+        return iter(items)
+    from tqdm import tqdm
+
     terminal = sys.stderr.isatty()
-    due, shown = time.monotonic() + (1 if terminal else 5), False
-    for done, item in enumerate(items, 1):
-        yield item
-        if log.isEnabledFor(logging.INFO) and time.monotonic() > due:
-            print(f"{task}: {done / total:.0%}", end="\r" if terminal else "\n", file=sys.stderr, flush=True)
-            due, shown = time.monotonic() + (0.2 if terminal else 5), True
-    if shown and terminal:
-        print("\033[K", end="", file=sys.stderr)
+    form = "{desc}: {percentage:.0f}%, {remaining} to go" + ("" if terminal else "\n")
+    delay, interval = (1, 0.2) if terminal else (5, 5)  # seconds; a log file needs few lines
+    return iter(
+        tqdm(items, task, total, leave=not terminal, delay=delay, mininterval=interval, bar_format=form)
+    )

@@ -1,11 +1,12 @@
 """Times written as dates or as clock readings."""
 
-import datetime
 import re
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from fullfield.messages import FullfieldError
 
@@ -15,6 +16,8 @@ _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)(.*)|(\d{4})-(\d
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d.])(.*)")
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _NAMED = re.compile(rf"(?:[a-z]+,? )?(?:\d\w*\W*{_MONTH}|{_MONTH}\W+\d\w*)\W*\d\d.*", re.IGNORECASE)
+_SEAM = re.compile(r"(?<=\d)(?:_|, ?)(?=\d\d?:)")  # between a date and its time
+_DECIMAL_COMMA = re.compile(r"(?<=:\d\d),(?=\d)")
 _COMPACT = re.compile(r"\d{8}T\d{4}.*")
 
 
@@ -34,6 +37,15 @@ def seconds(cell: str) -> float | None:
     return float(f"{int(hours) * 3600 + int(minutes) * 60 + int(whole)}.{(fraction or '.0')[1:]}")
 
 
+def _parsed(texts: pd.Series, day_first: bool) -> pd.Series:
+    """NaT for what is no date. The format of the first is tried on all, which is many times quicker."""
+    with warnings.catch_warnings(action="ignore"):  # that no one format fits
+        dates = pd.to_datetime(texts, dayfirst=day_first, utc=True, errors="coerce")
+        if dates.hasnans:
+            dates = pd.to_datetime(texts, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
+    return dates
+
+
 class DateReader:
     """Reads dates, and remembers the order of day and month once some date has shown it."""
 
@@ -42,50 +54,41 @@ class DateReader:
         self.orders: set[str] = set()
 
     def __call__(self, cells: Sequence[str]) -> pd.Index:
-        for match in filter(None, map(_YEAR_LAST.fullmatch, cells)):
-            if int(match[3]) > 12:
-                self.orders.add("month")
-            elif int(match[1]) > 12 or match[2] == ".":
-                self.orders.add("day")
-        written = [self._year_first(cell) for cell in cells]
+        year_last = [_YEAR_LAST.fullmatch(cell) for cell in cells]
+        day_first = self._is_day_first([match for match in year_last if match])
+        written = pd.Series([_DECIMAL_COMMA.sub(".", _SEAM.sub(" ", cell)) for cell in cells])
+        # Only where the year is last: pandas would turn 2024-01-02 round too.
+        turned = np.array([day_first and bool(match) for match in year_last])
+        parts = [_parsed(part, bool(turn)) for turn, part in written.groupby(turned)]
+        dates = pd.DatetimeIndex(pd.concat(parts).sort_index())
         if self.calendar not in STANDARD_CALENDARS:
-            from xarray import CFTimeIndex
-
-            return CFTimeIndex([self._in_calendar(cell) for cell in written])
-        dates = pd.to_datetime(written, format="mixed", utc=True, errors="coerce")
+            known = np.where(dates.isna(), written, dates.strftime("%Y-%m-%d %H:%M:%S"))
+            return xr.CFTimeIndex([self._in_calendar(text) for text in known])
         if dates.hasnans:
             raise self._invalid(cells[int(np.argmax(dates.isna()))])
         return dates.tz_localize(None)
 
-    def _year_first(self, cell: str) -> str:
-        if match := _YEAR_LAST.fullmatch(cell):
-            day, _, month, year, rest = match.groups()
-            if len(self.orders) != 1 and int(day) != int(month):
-                raise FullfieldError(
-                    f"{self.source}: cannot tell the order of day and month in {cell!r}. "
-                    "Write the dates as year-month-day, such as 2024-01-31."
-                )
-            if "month" in self.orders:
-                day, month = month, day
-            if len(year) == 2:
-                year = ("19" if int(year) > 68 else "20") + year
-        elif (match := _YEAR_FIRST.fullmatch(cell)) and match[1]:
-            year, month, day, rest = match.groups()[:4]
-        else:
-            return cell
-        clock = re.sub(r"(?<=:\d\d),(?=\d)", ".", rest.lstrip("T_, "))
-        return f"{year}-{month:0>2}-{day:0>2} {clock}".strip()
+    def _is_day_first(self, dates: list[re.Match[str]]) -> bool:
+        for match in dates:
+            if int(match[3]) > 12:
+                self.orders.add("month")
+            elif int(match[1]) > 12 or match[2] == ".":
+                self.orders.add("day")
+        unclear = next((match[0] for match in dates if int(match[1]) != int(match[3])), None)
+        if unclear and len(self.orders) != 1:
+            raise FullfieldError(
+                f"{self.source}: cannot tell the order of day and month in {unclear!r}. "
+                "Write the dates as year-month-day, such as 2024-01-31."
+            )
+        return "day" in self.orders
 
-    def _in_calendar(self, cell: str) -> object:
-        import cftime
-
-        date, _, clock = cell.removesuffix("Z").partition(" ")
+    def _in_calendar(self, text: str) -> object:
         try:
-            year, month, day = map(int, [*date.split("-"), "1"][:3])
-            midnight = cftime.datetime(year, month, day, calendar=str(self.calendar))
-            return midnight + datetime.timedelta(seconds=seconds(clock or "0:00"))  # type: ignore[arg-type]
-        except (ValueError, TypeError):
-            raise self._invalid(cell) from None
+            return xr.date_range(
+                text.removesuffix("Z"), periods=1, calendar=str(self.calendar), use_cftime=True
+            )[0]
+        except ValueError:
+            raise self._invalid(text) from None
 
     def _invalid(self, cell: str) -> FullfieldError:
         return FullfieldError(

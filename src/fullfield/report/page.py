@@ -2,13 +2,13 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
-from html import escape
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from jinja2 import Environment, PackageLoader
+from markupsafe import Markup
 
 import fullfield
 from fullfield.api.data import Data, SensorSource
@@ -24,6 +24,8 @@ from fullfield.report.panels import Figure, Panel, Scale, compared, draw, moment
 from fullfield.report.plotting import File, check_picture, placed_sensors, sensor_map, sensor_positions
 from fullfield.report.view import View
 
+_TEMPLATES = Environment(loader=PackageLoader("fullfield.report", ""), autoescape=True)
+html: Any = _TEMPLATES.get_template("page.html").module
 MOST_VARIABLES = 6
 ROWS = {
     "model": "This model",
@@ -86,15 +88,7 @@ def write_report(
             f"A report needs what fit, score or place returned, not a {type(result).__name__}."
         )
     sources = listing(dict.fromkeys(Path(source).name for source in inputs))
-    text = "\n".join([
-        '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>{title}</title><style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
-        f"</head><body><h1>{title}</h1>",
-        _text(f"From {sources}", "aside") if sources else "",
-        *body,
-        f"<footer>Written by fullfield {fullfield.__version__}.</footer></body></html>",
-    ])  # fmt: skip
+    text = html.page(title, sources, list(body), fullfield.__version__)
     with whole(path, inputs, len(text)) as draft:
         draft.write_text(text, "utf-8", "replace")
 
@@ -109,13 +103,14 @@ def _of_model(model: Model, data: Data | None, sensors: Any, options: dict[str, 
     yield _table(
         table.join(checked.table()[["rrmse", "mse"]].rename(columns=str.upper).add_prefix("Model's ")).T
     )
-    yield _text(MEASURE.format("the training mean"), "aside")
+    yield html.text(MEASURE.format("the training mean"), "aside")
     yield from _held_out(model, view, data, sensors, options)
     yield from _sensors(model, view)
     yield from _charts(model)
     experts = listing(f"{name} {weight:.0%}" for name, weight in checked.experts.items())
     about = f"{repr(model).splitlines()[0]}. Fitted in {checked.seconds:.1f} s"
-    yield "<h2>The model</h2>" + _text(about + (f"; experts: {experts}." if experts else "."))
+    yield html.heading("The model")
+    yield html.text(about + (f"; experts: {experts}." if experts else "."))
 
 
 def _of_score(score: Score, model: Model | None) -> Iterator[str]:
@@ -129,7 +124,7 @@ def _of_score(score: Score, model: Model | None) -> Iterator[str]:
         )
         yield _verdict(verdict, score.error)
     yield _table(score.table.filter(list(SCORES)).rename(columns=SCORES).T)
-    yield _text(MEASURE.format(score.reference), "aside")
+    yield html.text(MEASURE.format(score.reference), "aside")
     how = "No model was given, so it is not known whether these snapshots were held out of the fit."
     if model:
         fitted = model.validation
@@ -138,7 +133,7 @@ def _of_score(score: Score, model: Model | None) -> Iterator[str]:
         how = "These snapshots lie outside the model's training period."
         if seen:
             how = f"In-sample if from the same run: {seen} of the {count} lie in the training period."
-            yield _text(how)
+            yield html.text(how)
     order = np.argsort(_errors(score).mean(axis=1).fillna(0).to_numpy())
     rows = {int(order[(len(order) - 1) // 2]): "A typical snapshot"} | {int(order[-1]): "The worst snapshot"}
     yield from _snapshots(score, view, rows, how, model)
@@ -151,8 +146,8 @@ def _of_placement(placement: Placement, data: Data | None, options: dict[str, An
     yield _verdict(placement.verdict, placement.error)
     yield from _sensors(placement, view)
     yield from _charts(placement)
-    yield "<h2>Each sensor</h2>"
-    yield _text(
+    yield html.heading("Each sensor")
+    yield html.text(
         "In rank order. Contribution is the fall in the error when the sensor joins those before it, and "
         "loss the rise if it alone fails; both are in per cent of the fluctuations."
     )
@@ -171,7 +166,7 @@ def _held_out(
         score, model, how = held_out(result, data, sensors, options)
     except FullfieldError as error:
         note(message := f"The report has no pictures of held-out snapshots. {error}")
-        yield _text(message)
+        yield html.text(message)
     else:
         headings = ["Snapshot", "The last snapshot"][: len(score.sums)]
         yield from _snapshots(score, view, dict(enumerate(headings)), how, model)
@@ -184,8 +179,8 @@ def _snapshots(
     varying = np.flatnonzero(np.isfinite(score.table["relative"][:-1]))
     shown = (varying if len(varying) else np.arange(len(names)))[:MOST_VARIABLES]
     left_out = [name for v, name in enumerate(names) if v not in shown]
-    yield "<h2>Truth, reconstruction and error</h2>"
-    yield _text(
+    yield html.heading("Truth, reconstruction and error")
+    yield html.text(
         f"{how} Truth and reconstruction share their colour limits; the error has its own."
         + " Dots mark the sensors of each variable." * (model is not None)
         + f" Not drawn: {listing(left_out)}." * bool(left_out)
@@ -200,8 +195,7 @@ def _snapshots(
             f"error {error:.3g}%" * bool(error >= 0),
             view.remarks,
         ]
-        summary = escape(f"{heading}: {', '.join(filter(None, facts))}")
-        yield f"<details{' open' * first}><summary>{summary}</summary>"
+        grids = []
         for v in shown if first else shown[[np.nan_to_num(errors.to_numpy()[shown]).argmax()]]:
             sensors = sensor_positions(model, view.layout, names[v]) if model else None
             panels = compared(view, names[v], truth[v][0], found[v][0], sensors)
@@ -209,8 +203,9 @@ def _snapshots(
                 bar = view.picture(found[len(names) + v][0])
                 label = f"Error bar (σ): {with_units(names[v], layout.attrs[names[v]])}"
                 panels.append(Panel(label, bar, Scale("magma_r", 0, Scale.of(bar).high)))
-            yield _grid((_image(draw(view, [[panel]]), panel.title) for panel in panels), view.shape < 0.5)
-        yield "</details>"
+            images = [_image(draw(view, [[panel]]), panel.title) for panel in panels]
+            grids.append(html.grid(images, view.shape < 0.5))
+        yield html.details(f"{heading}: {', '.join(filter(None, facts))}", grids, first)
 
 
 def _errors(score: Score) -> pd.DataFrame:
@@ -219,20 +214,20 @@ def _errors(score: Score) -> pd.DataFrame:
 
 
 def _sensors(result: Model | Placement, view: View) -> Iterator[str]:
-    yield "<h2>Sensors</h2>"
+    yield html.heading("Sensors")
     if isinstance(result, Model) and not (placed := result.sensors.placed).all():
-        yield _text(f"With no position in the field: {listing(np.array(result.channels)[~placed], 40)}.")
+        yield html.text(f"With no position in the field: {listing(np.array(result.channels)[~placed], 40)}.")
     if not (sensors := placed_sensors(result)):
         return
     if view.remarks:
-        yield _text(f"Drawn: {view.remarks}." + " Hollow sensors lie off it." * bool(view.cuts), "aside")
+        yield html.text(f"Drawn: {view.remarks}." + " Hollow sensors lie off it." * bool(view.cuts), "aside")
     spots = np.array([*sensors.values()])[:, [view.layout.axes.index(axis) for axis in view.axes]]
     low, high = spots.min(0), spots.max(0)
     if len(view.axes) == 2 and 0 < (size := ((high - low) * (1, 2)).max()) < 0.3 * np.ptp(view.limits[0]):
         close = ((low + high) / 2)[:, None] + size * np.array([[-0.7, 0.7], [-0.4, 0.4]])
         close = close.clip(view.limits[:, :1], view.limits[:, 1:])
         views = {"The sensors on the geometry": view, "A close-up": View.of(view.layout, limits=close)}
-        yield _grid(_image(sensor_map(result, own, sensors, 1), title) for title, own in views.items())
+        yield html.grid(_image(sensor_map(result, own, sensors, 1), title) for title, own in views.items())
     else:
         yield _image(
             sensor_map(result, view, sensors, 1.4 if view.shape > 1 else 1), "The sensors on the geometry"
@@ -245,33 +240,23 @@ def _charts(result: Model | Score | Placement) -> Iterator[str]:
         title, caption = CAPTIONS[name]
         if name == "calibration" and isinstance(result, Model):
             caption += " Their size was set on these same errors; a score checks it afresh."
-        figures.append(
-            f"<figure><h3>{title}</h3>{_image(chart(), title)}<figcaption>{caption}</figcaption></figure>"
-        )
+        figures.append(html.figure(title, _image(chart(), title), caption))
     if figures:
-        yield "<h2>Evidence</h2>" + _grid(figures)
+        yield html.heading("Evidence")
+        yield html.grid(figures)
 
 
 def _verdict(text: str, error: float) -> str:
-    return _text(text, "verdict poor" if error > NO_SKILL else "verdict")
-
-
-def _text(text: str, kind: str = "") -> str:
-    return f'<p class="{kind}">{escape(text)}</p>'
+    return html.text(text, "verdict poor" if error > NO_SKILL else "verdict")
 
 
 def _table(table: pd.DataFrame, digits: int = 3) -> str:
     named = table.dropna(how="all").rename_axis(index=None, columns=None)
     with pd.option_context("display.max_colwidth", None):
-        html = named.to_html(float_format=f"{{:.{digits}g}}".format, na_rep="–", border=0)
-    return f'<div class="table">{html}</div>'
-
-
-def _grid(cells: Iterable[str], narrow: bool = False) -> str:
-    return f'<div class="grid{" narrow" * narrow}">{"".join(cells)}</div>'
+        cells = named.to_html(float_format=f"{{:.{digits}g}}".format, na_rep="–", border=0)
+    return html.table(Markup(cells))  # pandas has escaped them
 
 
 def _image(figure: Figure, description: str) -> str:
     data = b64encode(figure.encoded("webp", pil_kwargs={"quality": 88, "method": 1})).decode()
-    width = f"max-width: min(100%, {108 * figure.get_figwidth():.0f}px)"
-    return f'<img alt="{escape(description)}" style="{width}" src="data:image/webp;base64,{data}">'
+    return html.image(description, round(108 * figure.get_figwidth()), data)
