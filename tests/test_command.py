@@ -161,9 +161,20 @@ def test_an_output_never_replaces_standard_input(run):
     assert "would overwrite the input" in done.stderr and Path("readings.csv").read_bytes() == before
 
 
-def test_repair_keeps_an_existing_error_bar_and_owns_up_to_negative_fills(run, train, caplog):
+def test_repair_keeps_an_existing_error_bar(run, train):
     train.assign(u_std=abs(train.u)).to_netcdf("bars.nc")
     assert "would replace the variable u_std" in run("repair bars.nc --std -o filled.nc")
-    train[["v"]].where(train.v > -0.1).pipe(lambda ds: ds + 0.1).to_netcdf("positive.nc")
+
+
+def test_a_note_about_a_table_that_is_read_twice_is_printed_once(run, train, lattice):
+    ff.sample(train, lattice).assign(spare=1.0).to_csv("logged.csv")
+    line = "fit train.nc train.nc --sensors sensors.csv --readings logged.csv --readings logged.csv -o m.nc"
+    done = subprocess.run([*COMMAND, *line.split()], capture_output=True, text=True, check=True)
+    assert done.stderr.count("spare") == 1
+
+
+def test_repair_owns_up_to_negative_fills_of_a_positive_variable(run, train, monkeypatch, caplog):
+    abs(train).where(train.x > train.x[0]).to_netcdf("positive.nc")
+    monkeypatch.setattr(ff, "repair", lambda data, **_: data.fillna(-1).assign_attrs(filled_share=0.1))
     run("repair positive.nc -o filled.nc")
-    assert ("are negative" in caplog.text) == bool(xr.load_dataset("filled.nc").v.min() < 0)
+    assert "filled values of u are negative" in caplog.text

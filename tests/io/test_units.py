@@ -23,6 +23,8 @@ def line(values, unit, x_unit="m", x=(0, 1.0), time=(0, 1.0), time_unit="s"):
     ("given", "wanted", "ten_becomes"),
     [
         ("hPa", "Pa", 1000),
+        ("KPA", "Pa", 1e4),
+        ("MS", "s", 0.01),
         ("mb", "kg m-1 s-2", 1000),
         ("mm/s", "m s-1", 0.01),
         ("km/h", "m s**-1", 10 / 3.6),

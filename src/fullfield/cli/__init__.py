@@ -2,10 +2,12 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
 import sys
+from collections import deque
 
 import typer
 
@@ -62,12 +64,28 @@ def _interrupted(number: int, frame: object) -> None:
     raise SystemExit("fullfield: interrupted; earlier outputs are unchanged.")
 
 
+class _Once(logging.Filter):
+    """A table may be read several times in one command; what there is to say of it is said once."""
+
+    def __init__(self) -> None:
+        self.recent: deque[str] = deque(maxlen=100)  # bounded, since a stream may run for ever
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        fresh = record.getMessage() not in self.recent
+        self.recent.append(record.getMessage())
+        return fresh
+
+
 def main() -> None:
     # Collecting garbage among the objects of imports, then and at exit, is a sixth of a short job.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may lie outside the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     log.setLevel(logging.INFO)
-    log.addHandler(logging.StreamHandler())
+    handler = logging.StreamHandler()
+    handler.addFilter(_Once())
+    log.addHandler(handler)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupted)
     try:

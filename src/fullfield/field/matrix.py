@@ -19,7 +19,7 @@ from fullfield.field.understand import (
     source_of,
     words,
 )
-from fullfield.messages import FullfieldError, gathered, listing, note
+from fullfield.messages import FullfieldError, gathered, listing, note, remark
 
 BLOCK_BYTES = 2**26
 
@@ -45,8 +45,9 @@ class Field:
             first = fields_only(datasets[0], variables)
             layout, source = layout_of(first), source_of(first)
             others = [on_layout(fields_only(d, layout.variables), layout, source) for d in datasets[1:]]
-        _refuse_mixed_clocks([first, *others])
-        parts, times, runs = zip(*(_in_time_order(part, layout) for part in [first, *others]), strict=True)
+            _refuse_mixed_clocks([first, *others])
+            ordered = [_in_time_order(part, layout) for part in [first, *others]]
+        parts, times, runs = zip(*ordered, strict=True)
         starts = np.cumsum([0, *(run.max() + 1 for run in runs[:-1])])
         labels = np.concatenate([run + start for run, start in zip(runs, starts, strict=True)])
         markers = {
@@ -149,22 +150,24 @@ def _refuse_mixed_clocks(runs: list[xr.Dataset]) -> None:
 
 def _in_time_order(data: xr.Dataset, layout: Layout) -> tuple[xr.Dataset, np.ndarray, np.ndarray]:
     """The bare values of `data`, with the time and run of each snapshot."""
-    dim, own = layout.clock.dim, time_dimension(data)
+    dim, own, source = layout.clock.dim, time_dimension(data), source_of(data)
     if own is None or own not in data[layout.variables[0]].dims:
         time = data[dim].values.reshape(1) if dim in data.coords and not data[dim].ndim else [0]
         data = xr.Dataset({name: data[name].variable for name in layout.variables}).expand_dims({dim: time})
     elif own != dim:
         data = data.rename({own: dim})
+    if dim not in data.coords:
+        remark(source, "no times are stated, so the snapshots are counted from 0")
     times = layout.clock.numbers(data[dim].values)
     runs = np.zeros(len(times), int)
     if "run" in data.coords and data["run"].dims == (dim,):
         runs = np.cumsum(np.r_[0, data["run"].values[1:] != data["run"].values[:-1]])
     if not np.isfinite(times).all():
-        raise FullfieldError(f"{source_of(data)} has snapshots with no time; drop them or give them one.")
+        raise FullfieldError(f"{source} has snapshots with no time; drop them or give them one.")
     order = np.lexsort((times, runs))
     if ((np.diff(times[order]) == 0) & (np.diff(runs) == 0)).any():
         raise FullfieldError(
-            f"{source_of(data)} repeats a time. Drop the repeats, or give separate runs as separate files."
+            f"{source} repeats a time. Drop the repeats, or give separate runs as separate files."
         )
     values = xr.Dataset({name: data[name].variable for name in layout.variables})
     return (values.isel({dim: order}) if (np.diff(order) < 0).any() else values), times[order], runs

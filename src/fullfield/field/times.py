@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fullfield.field.clock import is_dated
-
 _DIMENSIONS = ("time", "t", "times", "snapshot", "frame", "step")
 _VARIABLES = ("time", "times", "t", "valid_time", "sim_time", "xtime")  # in order of preference
 
@@ -19,7 +17,7 @@ def time_dimension(data: xr.Dataset) -> str | None:
 
 def _states_time(variable: xr.Variable) -> bool:
     attrs = variable.attrs
-    if is_dated(np.empty(0, variable.dtype)) and not isinstance(variable.values.flat[0], str | bytes):
+    if variable.dtype.kind in "MO" and not isinstance(variable.values.flat[0], str | bytes):
         return True
     return (
         attrs.get("axis") == "T"

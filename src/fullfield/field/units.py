@@ -1,6 +1,7 @@
 """Converting between stated units, with Pint. It is imported only when two spellings differ."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,6 +17,8 @@ _SPELLINGS = {
     r"(?i:°|º|deg(?:rees?)?)?[ _]?F|(?i:(?:deg(?:rees?)?[ _])?fahrenheit|deg[ _]?f)": "degF",
     r"(?i:(?:°|deg(?:rees?)?)?[ _]?k(?:elvins?)?)": "K",
     r"(?i:°|deg(?:rees?)?[ _]?(?:e|n|east|north))": "degree",
+    r"M": "m",
+    r"S": "s",
     r"mb": "millibar",
     r"ms\^?-1": "m/s",
 }
@@ -23,10 +26,6 @@ _PIXEL = re.compile(r"\b(?:px|pix)\b")
 _BARE_POWER = re.compile(r"(?<=[^\W\d_])(-?\d+)(?!\w)")  # CF writes m2 s-2
 _POWER_OF_NUMBER = re.compile(r"\d[\s)]*(?:\*\*|\^)")  # Pint would work out 9**9**9
 _LONGEST = 60  # characters: anything longer is a description
-
-
-class UnitError(FullfieldError):
-    """Two units do not convert."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def conversion(given: object, wanted: object, subject: str) -> Conversion:
         return Conversion()
     found = _between(str(given), str(wanted))
     if found is None:
-        raise UnitError(
+        raise FullfieldError(
             f"{subject} is in {given}, which does not convert to {wanted}. "
             "Convert the values, or correct or remove the unit."
         )
@@ -102,11 +101,13 @@ def _parsed(unit: str) -> Any:
     if len(text) > _LONGEST or _POWER_OF_NUMBER.search(text):
         return None
     text = next((plain for form, plain in _SPELLINGS.items() if re.fullmatch(form, text)), text)
-    text = _BARE_POWER.sub(r"**\1", _PIXEL.sub("pixel", text))
-    try:
-        return _registry().parse_units(text)
-    except Exception:  # on text that is no unit, Pint's parser raises almost anything
-        return None
+    spellings = [text]
+    if text.isupper() and len(text) > 1:  # a heading in capitals: to Pint, PA is a petaampere
+        spellings.insert(0, text.lower().replace("mpa", "MPa").replace("pa", "Pa"))
+    for spelling in spellings:
+        with suppress(Exception):  # on text that is no unit, Pint's parser raises almost anything
+            return _registry().parse_units(_BARE_POWER.sub(r"**\1", _PIXEL.sub("pixel", spelling)))
+    return None
 
 
 @cache

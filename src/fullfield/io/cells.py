@@ -26,6 +26,12 @@ def split_unit(heading: str) -> tuple[str, str]:
     return (match[1], (match[2] or match[3] or "").strip()) if match else (heading, "")
 
 
+def with_unit(heading: str, unit: str) -> str:
+    """A heading with the unit from the row below it, unless it has one."""
+    unit = unit.strip("[]()")
+    return f"{heading} [{unit}]" if heading and unit and not split_unit(heading)[1] else heading
+
+
 def keyword(heading: str) -> str:
     return split_unit(heading)[0].casefold()
 

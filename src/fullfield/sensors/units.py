@@ -46,7 +46,11 @@ def column_conversions(
             ):
                 continue  # the brackets belong to the sensor's name
             variable = layout.variables[channels.variable[channel]]
-            convert = _to_variable(split_unit(headings[at])[1], variable, layout, source)
+            unit = split_unit(headings[at])[1]
+            if unit and headings[at].endswith(")") and not is_known(unit):  # round brackets also hold remarks
+                remark(source, f"({unit}) is no known unit, so it converts nothing")
+                continue
+            convert = _to_variable(unit, variable, layout, source)
             factors[at], offsets[at] = convert.factor, convert.offset
     return factors, offsets
 
@@ -69,11 +73,6 @@ def _to_variable(given: str, variable: str, layout: Layout, source: str) -> Conv
         return Conversion()
     if not is_stated(wanted):
         remark(source, f"the data gives no unit for {variable}, so readings in {given} are used as they are")
-        return Conversion()
-    if not is_known(given):  # brackets also hold remarks
-        remark(
-            source, f"{given!r} is no known unit, so those readings of {variable} are taken to be in {wanted}"
-        )
         return Conversion()
     convert = conversion(given, wanted, f"{source}: a reading of {variable}")
     if convert:

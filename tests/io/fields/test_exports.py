@@ -139,6 +139,8 @@ def test_comsols_columns_are_times_and_cases(write, separator, colon, cases):
     assert field.times.tolist() == [0, 0.1] * len(cases) and field.runs.max() == len(cases) - 1
     assert field.read()[0][:, 0].tolist() == list(range(1, len(solutions) + 1))
     assert ff.info("a.csv")["type"] == "database"
+    with pytest.raises(ff.FullfieldError, match="cut short"):
+        ff.open(write("b.csv", head, [*rows[:-1], rows[-1][:-1]], separator))
 
 
 @pytest.mark.parametrize("ending", ["{}0", "0.0{}0000"])

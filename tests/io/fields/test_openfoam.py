@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 
 from fullfield.io.fields.formats import open_field
+from fullfield.io.fields.openfoam import files
 from fullfield.io.output import check_output
 from fullfield.messages import FullfieldError
 
@@ -173,19 +174,19 @@ def test_named_dimensions_and_plain_macros_are_read(tmp_path, dimensions, unit):
     assert (ds.Ux == 3).all() and (ds.Uz == -1).all()
 
 
+def test_a_long_list_reads_as_a_short_one(tmp_path, monkeypatch):
+    expected = open_field(write_case(tmp_path)).load()
+    monkeypatch.setattr(files, "_SHORT_BYTES", 0)
+    xr.testing.assert_identical(open_field(tmp_path), expected)
+
+
 def test_symmetric_tensors_keep_their_components(tmp_path):
     for time in TIMES:
         body = "internalField nonuniform List<symmTensor> 4{(11 12 13 22 23 33)};"
         write(write_case(tmp_path) / time / "R", "volSymmTensorField", body)
     ds = open_field(tmp_path)
-    assert [int(ds[f"R{part}"][1, 1]) for part in ("xx", "xy", "xz", "yy", "yz", "zz")] == [
-        11,
-        12,
-        13,
-        22,
-        23,
-        33,
-    ]
+    found = {name: int(ds[name][1, 1]) for name in ds if name.startswith("R")}
+    assert found == {"Rxx": 11, "Rxy": 12, "Rxz": 13, "Ryy": 22, "Ryz": 23, "Rzz": 33}
 
 
 def test_wide_labels_are_found_where_no_header_states_them(tmp_path):

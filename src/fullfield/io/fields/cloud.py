@@ -42,6 +42,11 @@ def parse(text: str, source: Path, names: tuple[str, ...]) -> Zone:
         kind, headings = piv.guessed_headings(numeric, source.name)
     if len(headings) != len(columns):
         raise FullfieldError(f"{source} has {len(columns)} columns but {len(headings)} names for them.")
+    for heading, column, given in zip(headings, columns, table, strict=True):
+        if column is None and axis_of(heading):
+            raise FullfieldError(
+                f"{source}: {heading} holds text such as {str(given[0])[:40]!r}. Give numbers."
+            )
     kept = [
         (heading, column) for heading, column in zip(headings, columns, strict=True) if column is not None
     ]
@@ -80,9 +85,7 @@ def _headings(above: list[str], separator: str, count: int) -> list[str]:
             if len(headings) > 1 and (any(map(axis_of, headings)) or (at == 0 and len(headings) == count)):
                 units = split(above[at + 1], mark) if at + 1 < len(above) else []
                 if len(units) == len(headings):
-                    return [
-                        f"{h} [{u.strip('[]()')}]" if u else h for h, u in zip(headings, units, strict=True)
-                    ]
+                    return list(map(cells.with_unit, headings, units))
                 return headings
     return []
 

@@ -1,15 +1,18 @@
 """COMSOL's spreadsheet exports, which have a column for each expression at each time or parameter value."""
 
 import re
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from fullfield.io.delimited import split
-from fullfield.io.fields.zones import Zone, axis_of, rows
+from fullfield.io.fields.zones import Zone, axis_of
+from fullfield.io.text import decode
 from fullfield.messages import FullfieldError
 
-_COMMENTS = re.compile(r"(?:%.*\n)+")
+_LONGEST_LINE = 2**24
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
 _SETTING = r"[\w.]+=[^\s,;]+"
 # As in "spf.U (m/s) @ t=0.1, Re=100".
@@ -19,23 +22,24 @@ _HEADING = re.compile(
 _TIME = re.compile(r"(?<![\w.])t=([-+.\deE]+)")
 
 
-def recognises(text: str) -> bool:
-    comments = _COMMENTS.match(text)
-    return bool(comments and re.search(r"^% Version\W+COMSOL| @ \S+=", comments[0], re.MULTILINE))
+def header_of(path: Path) -> list[str] | None:
+    """The comments and the first row, if the file is COMSOL's."""
+    with path.open("rb") as file:
+        lines = [file.readline(_LONGEST_LINE)]
+        while lines[-1].removeprefix(BOM_UTF8).startswith(b"%"):
+            lines.append(file.readline(_LONGEST_LINE))
+    if not re.search(rb"^% Version\W+COMSOL| @ \S+=", b"".join(lines[:-1]), re.MULTILINE):
+        return None
+    return decode(b"".join(lines)).splitlines()
 
 
-def parse(text: str, source: Path) -> list[Zone]:
+def parse(header: list[str], source: Path) -> list[Zone]:
     """A zone for each solution."""
-    comments = _COMMENTS.match(text)
-    assert comments
-    head, body = comments[0], text[comments.end() :]
-    line = head.splitlines()[-1].lstrip("% ")
+    head, line, first = "\n".join(header), header[-2].lstrip("% "), header[-1]
     if line.strip() in ("Grid", "Coordinates"):
         raise FullfieldError(f"{source} has COMSOL's grid or sectionwise layout. Export it as a spreadsheet.")
-    separator = next((mark for mark in ",;\t" if mark in body[: body.find("\n")]), " ")
-    columns = rows(body, separator, ".", source)
-    if any(column.dtype.kind != "f" for column in columns):
-        raise FullfieldError(f"{source} has complex numbers or text. Export real values, as with real(p).")
+    separator = next((mark for mark in ",;\t" if mark in first), " ")
+    columns = _columns(source, len(header) - 1, separator)
     headings = _headings(line, separator, len(columns), source)
     count = int(_setting(head, "Dimension") or sum(" @ " not in heading for heading in headings))
     unit = _setting(head, "Length unit")
@@ -54,6 +58,18 @@ def parse(text: str, source: Path) -> list[Zone]:
         values = [*columns[:count], *fields.values()]
         zones.append(Zone("COMSOL", [*axes, *fields], values, time, case=case, remarks=remarks))
     return zones
+
+
+def _columns(path: Path, skipped: int, separator: str) -> list[np.ndarray]:
+    options = {"header": None, "dtype": float, "keep_default_na": False, "na_values": ["NaN"]}
+    try:
+        gap = r"\s+" if separator == " " else separator
+        table = pd.read_csv(path, sep=gap, skiprows=skipped, encoding_errors="replace", **options)
+    except ValueError:
+        raise FullfieldError(
+            f"{path} is cut short, or has complex numbers or text. Export real values, as with real(p)."
+        ) from None
+    return [column.to_numpy() for _, column in table.items()]
 
 
 def _setting(head: str, name: str) -> str:

@@ -23,10 +23,11 @@ def dataset(arrays: Mapping[str, Any], path: Path) -> xr.Dataset:
     stage = "filtered" if getattr(arrays.get("u_filtered"), "shape", None) == shape else "original"
 
     def frames(name: str) -> np.ndarray:
-        return np.asarray(arrays[name], float).reshape(-1, shape[-2] * shape[-1])
+        # By columns, as MATLAB stores them, which saves a copy.
+        return np.asarray(arrays[name], float).swapaxes(-1, -2).reshape(-1, shape[-2] * shape[-1])
 
     grid = None if arrays["u_original"].dtype.kind == "O" else lattice({n: frames(n)[0] for n in "xy"})
-    if grid is None or any(np.ptp(frames(axis), axis=0).any() for axis in "xy"):
+    if grid is None or any((frames(axis) != frames(axis)[0]).any() for axis in "xy"):
         raise FullfieldError(f"{path}: its frames are not all on one grid. Analyse them all alike in PIVlab.")
     lines, order = grid
     good = is_measured(frames(types)) if (types := f"typevector_{stage}") in arrays else np.ones(1, bool)
@@ -35,12 +36,10 @@ def dataset(arrays: Mapping[str, Any], path: Path) -> xr.Dataset:
         remark(path, "# vectors that PIVlab masked or rejected are missing", lost)
     stated = re.findall(r"\[(.*?)\]", "".join(np.ravel(arrays.get("units", ""))))
     length, speed = ({"units": unit} for unit in stated) if len(stated) == 2 else ({}, {})
-    fields = {
-        name: xr.Variable(
-            ("time", *lines), np.where(good, frames(f"{name}_{stage}"), np.nan)[:, order], speed
-        )
-        for name in "uvw"
-        if getattr(arrays.get(f"{name}_{stage}"), "shape", None) == shape
-    }
+    fields = {}
+    for name in [name for name in "uvw" if getattr(arrays.get(f"{name}_{stage}"), "shape", None) == shape]:
+        values = frames(f"{name}_{stage}")
+        np.copyto(values, np.nan, where=~good)
+        fields[name] = xr.Variable(("time", *lines), values.take(order, 1), speed)
     ds = xr.Dataset(fields, {axis: (axis, line, length) for axis, line in lines.items()})
     return ds.squeeze("time") if ds.sizes["time"] == 1 else ds

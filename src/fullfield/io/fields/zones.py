@@ -101,7 +101,7 @@ def understand(zone: Zone, source: object) -> Meaning:
         elif name and not (is_time(heading) and (values == values[0]).all()):
             _add_field(meaning, zone, number, source)
     if labels:
-        meaning.remarks.append(f"left out {listing(labels)}, which only label the points")
+        meaning.remarks.append(f"left out {listing(labels)}, taken for labels or measures of quality")
     _check_positions(meaning.positions, zone, source)
     meaning.positions = dict(sorted(meaning.positions.items()))
     return meaning

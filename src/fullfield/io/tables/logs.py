@@ -114,15 +114,21 @@ def read_log(text: str, source: str) -> tuple[pd.DataFrame, str]:
     layout = LogFormat.find(lines_of(text), source)
     start, last = sum(map(len, itertools.islice(lines_of(text), layout.skipped))), text.rfind("\n") + 1
     body = text[start : last if layout.is_cut(text[last:], source) else None]
-    if layout.header.separator == " ":
-        for line in lines_of(body):
-            layout.refuse_gaps(line, source)
     try:
-        return _parse(io.BytesIO(body.encode()), layout, lines_of(body), source, low_memory=False)
+        table, mark = _parse(io.BytesIO(body.encode()), layout, lines_of(body), source, low_memory=False)
     except pd.errors.ParserError as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
             raise wrong_width(source, f"line {layout.skipped + int(found[1])}") from None
         raise unclosed_quote(source) from None
+    if _may_have_gaps(table, layout):
+        for line in lines_of(body):
+            layout.refuse_gaps(line, source)
+    return table, mark
+
+
+def _may_have_gaps(table: pd.DataFrame, layout: LogFormat) -> bool:
+    """Between spaces, a row that lacks a cell leaves the last column empty."""
+    return layout.header.separator == " " and table.iloc[:, len(layout.header.names) - 1].hasnans
 
 
 def read_tidy_log(path: Path) -> tuple[pd.DataFrame, str] | None:
@@ -137,13 +143,14 @@ def read_tidy_log(path: Path) -> tuple[pd.DataFrame, str] | None:
         layout = LogFormat.find(lines_of(head), path.name)
         *titles, _ = head.split("\n", layout.skipped)
         plain = not any(line.count('"') % 2 or "\r" in line[:-1] for line in titles)
-        if ended and plain and layout.header.separator != " " and not head.startswith(SIGNATURE):
+        if ended and plain and not head.startswith(SIGNATURE):
             rows = itertools.islice(lines_of(head), layout.skipped, None)
             options: dict[str, object] = {"skiprows": layout.skipped, "compression": None}
             if re.match(r"\d{4}-\d\d-\d\d", layout.first) and layout.times == [0]:
                 options |= {"parse_dates": [0], "date_format": "ISO8601"}
             table, mark = _parse(path, layout, rows, path.name, **options)
-            if np.dtype(object) not in set(table.dtypes):  # read as numbers in one chunk, as text in another
+            mixed = np.dtype(object) in set(table.dtypes)  # read as numbers in one chunk, as text in another
+            if not mixed and not _may_have_gaps(table, layout):
                 return table, mark
     return None
 
@@ -152,7 +159,10 @@ def _parse(
     file: Path | io.BytesIO, layout: LogFormat, rows: Iterable[str], source: str, **options: object
 ) -> tuple[pd.DataFrame, str]:
     names, separator = layout.header.names, layout.header.separator
-    sample = itertools.islice(rows, 1 + 20_000 // len(names))
+    sample = list(itertools.islice(rows, 1 + 20_000 // len(names)))
+    single_spaces = separator == " " and all(
+        row.split() == row.rstrip("\r\n").split(" ") for row in sample
+    )  # quicker to parse
     mark = decimal_mark(cell for row in sample for cell in split(row, separator)) or layout.header.usual_mark
     width = max(len(names), layout.width(layout.first)) + 1  # one to spare, for a separator that ends a row
     if labels := {at: str for at, name in enumerate(names) if keyword(name) in ("name", "variable")}:
@@ -163,7 +173,7 @@ def _parse(
         }  # keep "007" and "NA"
     table = pd.read_csv(
         file,
-        sep=r"\s+" if separator == " " else separator,
+        sep=r"\s+" if separator == " " and not single_spaces else separator,
         header=None,
         names=range(width),
         decimal="," if mark == "," != separator else ".",

@@ -151,11 +151,11 @@ def _floats(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
     # Dropping columns in pandas costs a fifth of reading a wide file; a slice of the array is free.
     first, last = np.flatnonzero(kept)[[0, -1]]
     values = raw.to_numpy(float, copy=True)[:, slice(first, last + 1) if kept[first:last].all() else kept]
-    lowest, highest = np.fmin.reduce(values), np.fmax.reduce(values)
-    suspect = np.isin(lowest, NINES) | (np.fmax(-lowest, highest) >= MISSING_FROM)
-    for at in np.flatnonzero(suspect).tolist():
-        values[:, at] = cleaned(values[:, at], f"{source}, {raw.columns[kept][at]}")
-    return pd.DataFrame(values, raw.index, raw.columns[kept], copy=False)
+    lowest, highest, names = values.min(0), values.max(0), raw.columns[kept]
+    plain = ~np.isin(lowest, NINES) & (np.maximum(-lowest, highest) < MISSING_FROM)
+    for at in np.flatnonzero(~plain).tolist():
+        values[:, at] = cleaned(values[:, at], f"{source}, {names[at]}")
+    return pd.DataFrame(values, raw.index, names, copy=False)
 
 
 def match_columns(

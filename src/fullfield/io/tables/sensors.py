@@ -9,7 +9,18 @@ from typing import IO, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fullfield.io.cells import as_text, clean, decimal_mark, escape, keyword, number, numbers, split_unit
+from fullfield.field.units import is_stated
+from fullfield.io.cells import (
+    as_text,
+    clean,
+    decimal_mark,
+    escape,
+    keyword,
+    number,
+    numbers,
+    split_unit,
+    with_unit,
+)
 from fullfield.io.delimited import MOST_TITLE_ROWS, Header, refuse_repeats, split_all, wrong_width
 from fullfield.io.output import whole
 from fullfield.io.tables import probes, rigs, xlsx
@@ -75,7 +86,7 @@ def read_sensors(source: Table) -> pd.DataFrame:
     headings = [split_unit(clean(str(heading))) for heading in raw.columns]
     names = [name.lower() if name.lower() in _OWN_COLUMNS else name for name, _ in headings]
     refuse_repeats(names, label)
-    units |= {name: unit for name, (_, unit) in zip(names, headings, strict=True) if unit}
+    units |= {name: unit for name, (_, unit) in zip(names, headings, strict=True) if is_stated(unit)}
     table = pd.DataFrame(
         {name: _typed(name, raw.iloc[:, at], mark, label) for at, name in enumerate(names) if name},
         pd.RangeIndex(len(raw)),
@@ -153,14 +164,13 @@ def _read_cells(text: str, source: str) -> tuple[pd.DataFrame, str]:
     for cells in split_all(body, header.separator, source):
         is_comment = cells[0].startswith("#") and not cells[0][1:].isdigit()  # "#3" is a name
         cells += [""] * (len(names) - len(cells))
-        if is_comment or cells[: len(names)] == names or not "".join(cells).strip("-"):
+        if is_comment or cells[: len(names)] == names or not "".join(cells).strip("-=`"):
             continue
         if any(cells[len(names) :]) or (header.separator == " " and not cells[len(names) - 1] and cells[1]):
             raise wrong_width(source, f"the row of {cells[0]!r}")
         rows.append(cells[: len(names)])
     if rows and _is_unit_row(rows[0], names):
-        for at, unit in enumerate(rows.pop(0)):
-            names[at] += f" [{unit.strip('[]()')}]" if names[at] and not split_unit(names[at])[1] else ""
+        names = list(map(with_unit, names, rows.pop(0)))
     numeric = [at for at, name in enumerate(names) if keyword(name) != "name"]
     mark = decimal_mark(row[at] for row in rows for at in numeric) or header.usual_mark
     return pd.DataFrame(rows, columns=names, dtype=object), mark

@@ -54,10 +54,10 @@ class TimeReader:
         given, wanted = self._unit, self.training_unit
         if self.scale != 1 or not is_stated(given) or given == (wanted or "s"):
             return self.scale
-        if not is_like(given, "s"):
+        if not is_stated(wanted) and not is_like(given, "s"):
             note(f"{self.source}: {given!r} is no unit of time, so the times are used as they are.")
             return 1.0
-        factor = conversion(given, wanted or "s", f"{self.source}: the time").factor
+        factor = conversion(given, wanted if is_stated(wanted) else "s", f"{self.source}: the time").factor
         if factor != 1:
             target = wanted or "s, which is assumed for the training data"
             note(f"{self.source}: converted the times from {given} to {target}.")

@@ -5,11 +5,13 @@ collated files nor named dimensions. So it is given only the mesh.
 """
 
 import gzip
+import io
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from fullfield.io.fields.openfoam.dimensions import unit_of
 
@@ -26,7 +28,8 @@ _GAP = rb"(?:\s+|" + _COMMENT + rb")*+"
 _HEADER = re.compile(_GAP + rb'FoamFile\s*\{((?:"[^"]*"|[^}])*+)\}', re.DOTALL)
 _LIST = re.compile(_GAP + rb"(\d*)\s*([({])", re.DOTALL)
 _INTERNAL = re.compile(_COMMENT + rb"|(?<![$\w])internalField\s+(nonuniform\s+(?:List<\w+>)?)?", re.DOTALL)
-_NO_BRACKETS = bytes.maketrans(b"()", b"  ")
+_ONE_A_LINE = bytes.maketrans(b"() \t\r", b"\n\n\n\n\n")
+_SHORT_BYTES = 2**14  # beyond this, the quicker parser of pandas makes up for its start
 _DEEPEST = 8  # of macros and included files, which could otherwise refer to each other for ever
 
 
@@ -139,7 +142,9 @@ def internal_field(block: Block, path: Path, cells: int) -> np.ndarray:
 
 
 def _numbers(text: bytes, kind: type) -> np.ndarray:
-    text = text.translate(_NO_BRACKETS)
+    text = text.translate(_ONE_A_LINE)
+    if len(text) > _SHORT_BYTES:
+        return pd.read_csv(io.BytesIO(text), header=None, dtype=kind, na_filter=b"n" in text)[0].to_numpy()
     return np.fromstring(text, kind, sep=" ") if text and not text.isspace() else np.zeros(0, kind)
 
 
