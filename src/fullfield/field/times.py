@@ -39,6 +39,8 @@ def with_stated_times(data: xr.Dataset) -> xr.Dataset:
         )
         if times is None or not pd.Index(times.values).is_unique:
             continue
+        if name == "t" and not pd.Index(times.values).is_monotonic_increasing:  # it may be a temperature
+            continue
         own = str(variable.dims[0])
         data = data.drop_vars([name, own], errors="ignore").assign_coords({own: times.load()})
         return data if dim or "time" in data.variables else data.rename({own: "time"})

@@ -17,6 +17,7 @@ _DECIMAL = re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:[.,' ]\d{3})+)([.,])\d+(?:[eE
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _TYPESET = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
 SPREADSHEET_ERROR = r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|NV|WERT!|ZAHL!|BEZUG!)"
+COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR})#.*")
 _FORMULA = re.compile(r"'*\s*[=+\-@#]")
 
 
@@ -28,8 +29,10 @@ def split_unit(heading: str) -> tuple[str, str]:
 
 def with_unit(heading: str, unit: str) -> str:
     """A heading with the unit from the row below it, unless it has one."""
-    unit = unit.strip("[]()")
-    return f"{heading} [{unit}]" if heading and unit and not split_unit(heading)[1] else heading
+    unit = unit[1:-1] if unit[:1] + unit[-1:] in ("[]", "()") else unit
+    if not heading or not unit.strip("-") or split_unit(heading)[1]:
+        return heading
+    return f"{heading} [{unit}]" if "(" in unit else f"{heading} ({unit})"  # such a row may hold remarks too
 
 
 def keyword(heading: str) -> str:

@@ -110,6 +110,9 @@ class Header:
             names = split(line, separator)
             known = sum(map(is_keyword, names))
             options.append(cls(separator if len(names) > 1 or separator != " " else ",", names, known))
+        padded = re.split(r" {2,}", line.strip())  # headings between spaces may hold a comma
+        if len(padded) > 1 and any(map(is_keyword, padded)) and not any(option.known for option in options):
+            return cls(" ", padded, sum(map(is_keyword, padded)))
         return max(options, key=lambda header: (header.known, len(header.names)))
 
     @property

@@ -114,3 +114,11 @@ def test_counted_times_and_axes_are_said_and_given_ones_are_not(tmp_path, suffix
 def test_a_bare_variable_called_z_stays_a_field(tmp_path):
     np.savez(tmp_path / "a.npz", z=ONES[0], u=ONES[0], x=np.arange(4))
     assert sorted(ff.open(tmp_path / "a.npz", dims="time,point")) == ["u", "z"]
+
+
+def test_groups_and_axes_of_labels_are_named(tmp_path, caplog):
+    ds = xr.Dataset({"u": (("member", "x"), ONES[0])}, {"member": list("abc"), "x": np.arange(4)})
+    ds.to_netcdf(tmp_path / "a.nc")
+    ds.to_netcdf(tmp_path / "a.nc", "a", group="fine")
+    ff.open(tmp_path / "a.nc")
+    assert "not the groups fine" in caplog.text and "member has labels" in caplog.text

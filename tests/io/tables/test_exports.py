@@ -55,9 +55,9 @@ def test_the_monitors_of_star_ccm_match_their_sensors():
 
 def test_headings_of_several_words_may_stand_between_spaces(write):
     table = read_readings(
-        write("a.txt", "% Model: m\n% Time (s)    Inlet temperature (K)    Probe 2\n0 300 1\n")
+        write("a.txt", "% Model: m\n% Time (s)    Inlet temperature (K)    Probe, 2\n0 300 1\n")
     )
-    assert table.columns.tolist() == ["Inlet temperature (K)", "Probe 2"]
+    assert table.columns.tolist() == ["Inlet temperature (K)", "Probe, 2"]
 
 
 @pytest.mark.parametrize(
@@ -120,7 +120,9 @@ def test_a_damaged_binary_table_gets_one_message(tmp_path, name, caplog, capfd):
     assert not caplog.text + capfd.readouterr().err
 
 
-@pytest.mark.parametrize("last", ["Total,4,1", "Total,,", "Sum:,4,\nMean,2,0.5"])
+@pytest.mark.parametrize(
+    "last", ["Total,4,1", ",4,1", "Total: 2 sensors,,", "Total,,", "Sum:,4,\nMean,2,0.5"]
+)
 def test_a_row_of_totals_is_no_sensor(write, last, caplog):
     table = read_sensors(write("s.csv", f"name,x,y\na,1,0\nb,3,1\n{last}\n"))
     assert table["name"].tolist() == ["a", "b"] and "sums up" in caplog.text
@@ -138,3 +140,13 @@ def test_a_newline_in_a_name_reads_back(tmp_path):
     write_table(table, tmp_path / "a.csv")
     assert read_readings(tmp_path / "a.csv").to_dict() == table.to_dict()
     assert stream_rows(io.StringIO((tmp_path / "a.csv").read_text()))[0] == ["tap\n1", "b"]
+
+
+def test_units_may_stand_in_a_row_of_their_own(write):
+    path = write("a.csv", "time,a,b\nms,kPa\n500,2,3\n")
+    assert read_readings(path).to_dict() == {"a (kPa)": {0.5: 2}, "b": {0.5: 3}}
+
+
+def test_a_spreadsheet_error_drops_no_sensor(write):
+    with pytest.raises(ff.FullfieldError, match="x is '#DIV/0!' for sensor 1"):
+        read_sensors(write("s.csv", "x,name\n#DIV/0!,a\n2,b\n"))

@@ -54,7 +54,7 @@ def assert_clean(table):
         CLEAN.replace(",", " , "),
         CLEAN.replace("\n", ",\n\n,,\n"),
         "Time series of run 3\n2024-01-05\nDate,2024-01-05\nRate,8\n\n" + CLEAN,
-        CLEAN.replace("Süd\n", "Süd\ns,m/s,Pa\n"),
+        CLEAN.replace("Süd\n", "Süd\ns,-,\n"),
         CLEAN.replace("time", "Time [s]") + "End of data\n",
         CLEAN.replace("1.5,", "time,a.u,Süd\n1.5,"),
         CLEAN + "2,0.7",

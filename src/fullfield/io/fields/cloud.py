@@ -9,7 +9,7 @@ import pandas as pd
 from fullfield.io import cells
 from fullfield.io.delimited import split, split_to_fit
 from fullfield.io.fields import piv
-from fullfield.io.fields.zones import COMMENT, Zone, axis_of, lattice, rows
+from fullfield.io.fields.zones import Zone, axis_of, lattice, rows
 from fullfield.messages import FullfieldError, listing
 
 _SEPARATORS = "\t;, "  # in order of precedence: a comma beside a tab or a semicolon marks decimals
@@ -67,7 +67,7 @@ def _first_row(text: str, source: object) -> tuple[list[str], str, int]:
     """The lines above the first row of numbers, its separator and where it starts."""
     above: list[str] = []
     for line in re.finditer(r".+", text[: 2**18]):
-        marks = "" if COMMENT.match(line[0]) else _SEPARATORS
+        marks = "" if cells.COMMENT.match(line[0]) else _SEPARATORS
         for separator in [mark for mark in marks if mark in line[0].strip()][:1]:
             words = [word for word in split(line[0], separator) if word]
             numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)

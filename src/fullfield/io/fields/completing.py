@@ -43,6 +43,10 @@ def _counts_in(times: np.ndarray, dt: float) -> bool:
 def _axes(ds: xr.Dataset, time: str | None, hints: Hints, source: object) -> dict[str, np.ndarray]:
     fullest = max(ds.data_vars.variables.values(), key=lambda variable: (variable.ndim, variable.size))
     space = [str(dim) for dim in fullest.dims if dim not in (time, "point")]
+    if named := [dim for dim in space if dim in ds.coords and ds.variables[dim].dtype.kind in "OSUT"]:
+        remark(
+            source, f"{listing(named)} has labels and no positions, so it is taken as an axis counted from 0"
+        )
     bare = [dim for dim in space if dim not in ds.coords]
     if not bare:
         return {}

@@ -13,7 +13,7 @@ from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.joined import join_files
 from fullfield.io.fields.names import storable
 from fullfield.io.output import uninterrupted
-from fullfield.messages import FullfieldError
+from fullfield.messages import FullfieldError, listing, remark
 
 
 def read(paths: list[Path], hints: Hints) -> xr.Dataset:
@@ -27,6 +27,8 @@ def read_file(path: Path, hints: Hints) -> xr.Dataset:
         if store.format.startswith("NETCDF3") and path.stat().st_size < _classic_size(store.ds):
             store.close()
             raise FullfieldError(f"{path} is cut short. Write or copy it again.")
+        if store.ds.groups:
+            remark(path, f"read the top level, and not the groups {listing(store.ds.groups)}")
         return xr.open_dataset(store, engine="store", **options)
 
     return cf.decode(opener, path)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fullfield.field.missing import MISSING_FROM
-from fullfield.io.cells import SPREADSHEET_ERROR, split_unit
+from fullfield.io.cells import COMMENT, SPREADSHEET_ERROR, split_unit
 from fullfield.io.fields.flags import is_flag
 from fullfield.messages import FullfieldError, listing
 
@@ -25,7 +25,6 @@ _LABELS = re.compile(
     r"unnamed: \d+|index|id|(?:node|cell|point)[ _-]?(?:number|id|zone|partition)|vtk.*"
     r"|time[ _-]?step|iteration|frame|sig2noise|s2n|snr"
 )
-COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR})#.*")
 
 
 @dataclass

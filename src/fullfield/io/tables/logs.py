@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fullfield.io.cells import decimal_mark, keyword, number
+from fullfield.io.cells import decimal_mark, keyword, number, with_unit
 from fullfield.io.dates import is_date, seconds
 from fullfield.io.delimited import (
     MOST_TITLE_ROWS,
@@ -57,6 +57,7 @@ class LogFormat:
     def find(cls, lines: Iterable[str], source: str) -> "LogFormat":
         """Read up to the first row of data: the first with a time below a heading that says so."""
         header, heading, times, skipped = None, "", [], 0
+        below: list[list[str]] = []  # the rows between the header and the data
         for line in itertools.islice(records(lines), MOST_TITLE_ROWS):
             if header:
                 cells = split(line, header.separator)
@@ -65,13 +66,14 @@ class LogFormat:
                 needed = len(fitted.names) if header.separator == " " else own[-1] + 1
                 if len(cells) >= needed and is_time(cells[own[-1]]):
                     refuse_repeats(fitted.names, source)
-                    return cls(fitted, own, skipped, line)
+                    return cls(_with_units(fitted, below[0]) if below else fitted, own, skipped, line)
+                below += [cells] if cells else []
             skipped += line.count("\n")
             if not _WORDS.search(line):  # wide rows of numbers are slow to split
                 continue
             candidate = Header.of(line, is_time_heading)
             if candidate.known and len(candidate.names) > 1 and (found := time_columns(candidate.names)):
-                header, heading, times = candidate, bare_header(line), found
+                header, heading, times, below = candidate, bare_header(line), found, []
         if header:
             raise FullfieldError(
                 f"{source} has no row with a time under {header.names[times[-1]]!r}. "
@@ -103,6 +105,15 @@ def _fitted(header: Header, line: str, count: int) -> Header:
         return header
     names = split_to_fit(line, " ", count)
     return replace(header, names=names) if time_columns(names) else header
+
+
+def _with_units(header: Header, row: list[str]) -> Header:
+    """The header with the units of the row below it, if that has neither numbers nor a comment."""
+    fits = len(row) == len(header.names) or (len(row) < len(header.names) and header.separator != " ")
+    if not fits or row[0].startswith("#") or any(cell != "1" and is_time(cell) for cell in row):
+        return header
+    pairs = itertools.zip_longest(header.names, row, fillvalue="")
+    return replace(header, names=[with_unit(name, unit) for name, unit in pairs])
 
 
 def lines_of(text: str) -> Iterator[str]:

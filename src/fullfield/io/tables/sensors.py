@@ -11,6 +11,7 @@ import pandas as pd
 
 from fullfield.field.units import is_stated
 from fullfield.io.cells import (
+    COMMENT,
     as_text,
     clean,
     decimal_mark,
@@ -33,7 +34,7 @@ _OWN_COLUMNS = ("name", "variable", "noise")
 _NUMERIC = ("x", "y", "z", "lat", "lon", "latitude", "longitude", "noise", "cost")
 _NO_NAME = re.compile(r"|-|[\[(].*|units?:?|text|string", re.IGNORECASE)
 _SUMMARY = re.compile(
-    r"(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|mean|average|avg|mittelwert|min|max|count)\W*",
+    r"(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|mean|average|avg|mittelwert|min|max|count)\s*(?:[:(].*)?",
     re.IGNORECASE,
 )
 _ROUNDING = 0.01  # relative: a sheet shows its statistics with few digits
@@ -93,9 +94,8 @@ def read_sensors(source: Table) -> pd.DataFrame:
     )
     given = table.pop("name").tolist() if "name" in table else [""] * len(table)
     if summaries := _summary_rows(table, given):
-        note(
-            f"{label}: left out {listing(repr(given[at]) for at in summaries)}, which sums up the rows above."
-        )
+        rows = listing(given[at] or "the last row" for at in summaries)
+        note(f"{label}: left out {rows}, which sums up the rows above.")
         table, given = table[: summaries[0]], given[: summaries[0]]
     taken = set(given)
     spare = (name for count in range(1, 2 * len(table) + 1) if (name := f"s{count}") not in taken)
@@ -107,6 +107,8 @@ def read_sensors(source: Table) -> pd.DataFrame:
 def _summary_rows(table: pd.DataFrame, names: list[str]) -> list[int]:
     """The last rows, if they are named like "Total" and hold nothing but statistics of their columns."""
     values = table.select_dtypes("number")
+    if len(names) > 2 and all(names[:-1]) and not names[-1]:  # a row of sums with no label
+        return [len(names) - 1] if values.size and np.allclose(values.iloc[-1], values[:-1].sum()) else []
     first = len(names)
     while first > 1 and _SUMMARY.fullmatch(names[first - 1]):
         first -= 1
@@ -162,7 +164,7 @@ def _read_cells(text: str, source: str) -> tuple[pd.DataFrame, str]:
         raise FullfieldError(f"{source} has no header. Add a first row such as name,x,y.")
     rows = []
     for cells in split_all(body, header.separator, source):
-        is_comment = cells[0].startswith("#") and not cells[0][1:].isdigit()  # "#3" is a name
+        is_comment = COMMENT.match(cells[0]) and not cells[0][1:].isdigit()  # "#3" is a name
         cells += [""] * (len(names) - len(cells))
         if is_comment or cells[: len(names)] == names or not "".join(cells).strip("-=`"):
             continue
