@@ -36,6 +36,7 @@ class Case:
     lost: float = 0  # the share of scored readings that are missing; a third as many sensors are dead
     faulty: bool = False  # a tenth of the sensors are offset or spike while scored
     periodic: str | None = None
+    layout: int = 0  # the seed of random points
 
 
 WAKE_LATTICE = np.s_[::50, ::50]
@@ -108,7 +109,9 @@ class Problem:
     def _points(self, spread: np.ndarray) -> np.ndarray:
         if isinstance(self.case.sensors, int):
             alive = np.flatnonzero(spread > 0.01 * np.nanmedian(spread))  # not inside a body
-            return np.sort(np.random.default_rng(0).choice(alive, self.case.sensors, replace=False))
+            return np.sort(
+                np.random.default_rng(self.case.layout).choice(alive, self.case.sensors, replace=False)
+            )
         lattice = np.arange(len(spread)).reshape([len(a) for a in self.grid.values()])[self.case.sensors]
         return lattice[self.valid[lattice]]
 

@@ -51,3 +51,30 @@ def error(field, truth, names=None):
 
 def coverage(field, truth, name="u"):
     return float((abs(field[name].values - truth[name].values) <= 1.96 * field[f"{name}_std"].values).mean())
+
+
+def blobs(count, seed=0):
+    """A volume fraction, from 0 to 1: the crests of `turbulence`, with sharp edges."""
+    return (3 * (turbulence(count, seed) - 0.7)).clip(0, 1)
+
+
+def plume(count, seed=0):
+    """A thin streak that sways as it is carried along x, so that most points see it only now and then."""
+    from scipy.ndimage import gaussian_filter1d
+
+    x, y = np.arange(24.0), np.arange(12.0)
+    sway = gaussian_filter1d(np.random.default_rng(seed).normal(size=count + len(x)), 3)
+    centre = 5.5 + (0.5 + x / 12) * sway[np.add.outer(np.arange(count), np.arange(len(x))[::-1])] / sway.std()
+    values = np.exp(-np.square((y - centre[..., None]) / (0.8 + x[:, None] / 24)))
+    return xr.Dataset({"u": (("time", "x", "y"), values)}, {"time": np.arange(count) * 0.5, "x": x, "y": y})
+
+
+def scattered(data, count, seed=0):
+    """Sensors at so many of the grid's points."""
+    points = np.random.default_rng(seed).choice(data.sizes["x"] * data.sizes["y"], count, replace=False)
+    i, j = np.divmod(points, data.sizes["y"])
+    return sensors_at(*zip(data.x.values[i], data.y.values[j], strict=True))
+
+
+def halves(data, count):
+    return data.isel(time=slice(count)), data.isel(time=slice(count, None))

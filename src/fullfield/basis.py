@@ -3,17 +3,18 @@
 `survey` finds how the snapshots relate to each other; `project` turns that into spatial modes.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fullfield.field import Field
+from fullfield.field import Field, Layout
 from fullfield.field.passes import Blocks
 from fullfield.io.output import uninterrupted
 from fullfield.messages import FullfieldError
 from fullfield.metrics import varies
+from fullfield.sensors import Probe
 
 MOST_MODES = 200
 TOLERANCE = 2e-6  # modes are kept until the RMS of what remains is this share of the fluctuations
@@ -23,6 +24,9 @@ CHEAP_FLOPS = 1e10  # below this, double precision costs nothing noticeable
 SINGLE_FLOOR = 2e-7  # eigenvalues under this share of the first are lost in single precision
 MOST_BYTES = 2**32
 TILE_BYTES = 2**23
+NARROWEST_TILE = 256  # points; a product with fewer runs well below the BLAS limit
+ROUNDINGS = 100  # a difference of two long sums that is under so many roundings of them is noise
+STATISTICS = ("mean", "spread", "remainder")
 
 Allocate = Callable[[tuple[int, ...], np.dtype, int], Any]
 
@@ -36,14 +40,20 @@ class Survey:
     scales: np.ndarray  # each variable's fluctuation RMS; zero if it is constant
     points: np.ndarray  # the requested points, sorted
     values: np.ndarray  # (time, variable, point) there, as read
+    extremes: np.ndarray  # (variable, 2): the lowest and the highest value
     gaps: bool  # whether some point has values at some times only; they count as its mean here
+    unfilled: "Survey | None" = None  # of the same field before its gaps were filled
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        return self.values[:, :, np.searchsorted(self.points, points)]
+        return self.values.take(np.searchsorted(self.points, points), 2)
 
     def corners(self, variable: np.ndarray, points: np.ndarray) -> np.ndarray:
         """(time, channel, corner) for each channel's variable and (channel, corner) points."""
         return self.values[:, variable[:, None], np.searchsorted(self.points, points)]
+
+    @property
+    def varying(self) -> np.ndarray:
+        return self.scales > 0
 
     @property
     def coefficients(self) -> np.ndarray:
@@ -55,53 +65,86 @@ class Survey:
 class Basis:
     """A field is `coefficients @ modes + mean`, in the data's units. Masked points have a NaN mean."""
 
-    rows: np.ndarray  # (mode + 3, variable, point), in memory or in a Zarr store; see `Patch`
+    packed: np.ndarray  # (mode + statistic, variable, point), in memory or in a Zarr store; see `Patch`
 
     @property
     def rank(self) -> int:
-        return int(self.rows.shape[0]) - 3
+        return int(self.packed.shape[0]) - len(STATISTICS)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.packed.dtype
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.packed, np.ndarray)
+
+    @property
+    def statistics(self) -> "Patch":
+        """The mean, spread and remainder everywhere, without reading the modes."""
+        return Patch(self.packed[self.rank :])
 
     def at(self, points: slice | np.ndarray) -> "Patch":
-        if isinstance(points, np.ndarray) and isinstance(self.rows, np.ndarray):
-            return Patch(self.rows.take(points, 2))  # contiguous, unlike indexing
-        return Patch(self.rows[:, :, points])
+        if isinstance(points, np.ndarray) and self.in_memory:
+            return Patch(self.packed.take(points, 2))  # contiguous, unlike indexing
+        return Patch(self.packed[:, :, points])
 
-    def at_corners(self, variable: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """(row, channel, corner) for each channel's variable and (channel, corner) points."""
-        return self.at(points.ravel()).rows[
-            :, variable[:, None], np.arange(points.size).reshape(points.shape)
-        ]
+    def probed(self, variable: np.ndarray, probe: Probe) -> "Patch":
+        """The basis as some channels see it, each of one variable."""
+        corners = np.arange(probe.points.size).reshape(probe.points.shape)
+        return Patch(probe.combine(self.at(probe.points.ravel()).packed[:, variable[:, None], corners]))
 
 
 @dataclass(frozen=True)
 class Patch:
-    """The basis on some points, in memory."""
+    """The basis at some sites, in memory: (variable, point) pairs, or channels.
 
-    rows: np.ndarray
+    The modes and then the STATISTICS share one array, so that a field is a single matrix product.
+    """
+
+    packed: np.ndarray
 
     @property
     def modes(self) -> np.ndarray:
-        return self.rows[:-3]
+        return self.packed[: -len(STATISTICS)]
 
     @property
     def mean(self) -> np.ndarray:
-        return self.rows[-3]
+        return self._statistic("mean")
 
     @property
     def spread(self) -> np.ndarray:
         """The RMS of the fluctuations."""
-        return self.rows[-2]
+        return self._statistic("spread")
 
     @property
     def remainder(self) -> np.ndarray:
         """The RMS of what the modes leave out of the training snapshots."""
-        return self.rows[-1]
+        return self._statistic("remainder")
 
-    def expand(self, coefficients: np.ndarray, mean: np.ndarray | float = 1) -> np.ndarray:
-        """(time, mode) coefficients as a (time, variable, point) field, in one product."""
-        weights = np.empty((len(coefficients), len(self.rows) - 2), self.rows.dtype)
-        weights[:, :-1], weights[:, -1] = coefficients, mean
-        return product(weights, self.rows[:-2])
+    @property
+    def modes_and_mean(self) -> np.ndarray:
+        return self.packed[: len(self.modes) + 1]
+
+    def _statistic(self, name: str) -> np.ndarray:
+        return self.packed[STATISTICS.index(name) - len(STATISTICS)]
+
+    def take(self, sites: slice | np.ndarray) -> "Patch":
+        """Along the last axis."""
+        return Patch(self.packed[..., sites])
+
+    def scaled(self, gains: np.ndarray) -> "Patch":
+        """With a factor for each entry of the axis after the modes', and zero at masked sites."""
+        gains = gains.reshape(-1, *[1] * (self.packed.ndim - 2)).astype(self.packed.dtype)
+        patch = Patch(self.packed * gains)
+        patch.packed[:, np.isnan(patch.mean)] = 0
+        return patch
+
+    def expand(self, coefficients: np.ndarray) -> np.ndarray:
+        """(time, mode) coefficients as a (time, variable, point) field."""
+        weights = np.ones((len(coefficients), len(self.modes) + 1), self.packed.dtype)
+        weights[:, :-1] = coefficients
+        return product(weights, self.modes_and_mean)
 
 
 def product(weights: np.ndarray, patterns: np.ndarray) -> np.ndarray:
@@ -126,19 +169,19 @@ def whitened(scores: np.ndarray) -> np.ndarray:
 def centred(values: np.ndarray, dtype: np.dtype | type) -> tuple[np.ndarray, np.ndarray, bool]:
     """A (time, point) array less its mean, with zeros where it is missing; that mean; whether it has gaps."""
     # Measured from the first snapshot, so that a large offset costs no digits.
-    swing = (values - np.nan_to_num(values[0]).astype(np.result_type(values, dtype))).astype(
+    anomalies = (values - np.nan_to_num(values[0]).astype(np.result_type(values, dtype))).astype(
         dtype, copy=False
     )
-    drift = np.full(len(values), 1 / len(values), dtype) @ swing
+    drift = np.full(len(values), 1 / len(values), dtype) @ anomalies
     if not len(holes := np.flatnonzero(np.isnan(drift))):
-        swing -= drift
-        return swing, drift + values[0], False
-    present = ~np.isnan(swing[:, holes])
+        anomalies -= drift
+        return anomalies, drift + values[0], False
+    present = ~np.isnan(anomalies[:, holes])
     with np.errstate(invalid="ignore"):
-        drift[holes] = np.nansum(swing[:, holes], 0, dtype=float) / present.sum(0)
-    swing -= drift
-    swing[:, holes] = np.nan_to_num(swing[:, holes])
-    return swing, drift + np.nan_to_num(values[0]), bool(present.any())
+        drift[holes] = np.nansum(anomalies[:, holes], 0, dtype=float) / present.sum(0)
+    anomalies -= drift
+    anomalies[:, holes] = np.nan_to_num(anomalies[:, holes])
+    return anomalies, drift + np.nan_to_num(values[0]), bool(present.any())
 
 
 def fair_sample(field: Field, seed: int = 0) -> np.ndarray:
@@ -147,6 +190,11 @@ def fair_sample(field: Field, seed: int = 0) -> np.ndarray:
     count = min(SAMPLE_POINTS, max(4 * 10**6 // (len(field) * len(layout.variables)), 250))
     if layout.size <= count and np.ptp(layout.weights) < 1e-3:
         return np.arange(layout.size)
+    return drawn_by_weight(layout, count, seed)
+
+
+def drawn_by_weight(layout: Layout, count: int, seed: int) -> np.ndarray:
+    """One point from each of `count` equal shares of the domain."""
     marks = (np.arange(count) + np.random.default_rng(seed).random(count)) * layout.size / count
     return np.searchsorted(np.cumsum(layout.weights), marks).clip(max=layout.size - 1)
 
@@ -188,7 +236,7 @@ def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int
     beyond = np.cumsum(energy[::-1])[::-1]
     rank = int(np.clip((beyond > TOLERANCE**2 * total).sum(), 1, min(most, resolved)))
     scores = (vectors * np.sqrt(energy * length))[:, :resolved]
-    return Survey(scores, rank, scales, points, sums.values, sums.gaps)
+    return Survey(scores, rank, scales, points, sums.values, sums.extremes, sums.gaps)
 
 
 @dataclass
@@ -198,6 +246,7 @@ class _Sums:
     magnitude: np.ndarray  # the summed square of the mean
     area: np.ndarray
     values: np.ndarray
+    extremes: np.ndarray
     gaps: bool
 
 
@@ -210,6 +259,7 @@ def _accumulate(blocks: Blocks, directions: np.ndarray | None, wanted: np.ndarra
         for name in ("products", "energy", "magnitude", "area"):
             getattr(total, name)[...] += getattr(part, name)
         total.gaps |= part.gaps
+        total.extremes = np.array([_extremes(both) for both in np.hstack([total.extremes, part.extremes])])
         gathered.append(part.values)
     total.values = np.concatenate(gathered, -1)
     return total
@@ -229,19 +279,25 @@ def _block_sums(
     (energy, magnitude, area), gaps = np.zeros((3, len(columns))), False
     for v, values in enumerate(columns):
         for tile in _tiles(values, 4 * products.shape[2]):
-            swing, mean, holes = centred(values[:, tile], dtype)
+            anomalies, mean, holes = centred(values[:, tile], dtype)
             if abs(weights[tile] - 1).max() > 1e-6:
-                swing *= np.sqrt(weights[tile]).astype(dtype)
+                anomalies *= np.sqrt(weights[tile]).astype(dtype)
             if directions is None:
-                products[v] += (gram := swing @ swing.T)
+                products[v] += (gram := anomalies @ anomalies.T)
                 energy[v] += np.trace(gram, dtype=float)
             else:
-                products[v] += swing @ (swing.T @ directions)
-                energy[v] += np.vecdot(swing, swing).sum(dtype=float)
+                products[v] += anomalies @ (anomalies.T @ directions)
+                energy[v] += np.vecdot(anomalies, anomalies).sum(dtype=float)
             magnitude[v] += np.nansum(weights[tile] * np.square(mean, dtype=float))
             area[v] += weights[tile][mean == mean].sum()
             gaps |= holes
-    return _Sums(products, energy, magnitude, area, np.stack([values[:, own] for values in columns], 1), gaps)
+    collected = np.stack([values[:, own] for values in columns], 1)
+    extremes = np.array([_extremes(values) for values in columns], float)
+    return _Sums(products, energy, magnitude, area, collected, extremes, gaps)
+
+
+def _extremes(values: np.ndarray) -> tuple[float, float]:
+    return np.fmin.reduce(values, None), np.fmax.reduce(values, None)
 
 
 def _tiles(values: np.ndarray, least: int) -> list[slice]:
@@ -279,42 +335,57 @@ def _eigen(
     return values, vectors * np.sign(vectors[abs(vectors).argmax(0), np.arange(len(values))])
 
 
-def project(blocks: Blocks, coefficients: np.ndarray, allocate: Allocate | None = None) -> Basis:
+def project(
+    blocks: Blocks, coefficients: np.ndarray, varying: np.ndarray, allocate: Allocate | None = None
+) -> Basis:
     """The spatial modes that go with orthogonal, unit-variance (time, mode) coefficients.
 
     `allocate(shape, dtype, points_per_block)` gives an array on disk, which each block writes itself.
     """
     field = blocks.field
-    shape = (coefficients.shape[1] + 3, len(field.layout.variables), field.layout.size)
+    shape = (coefficients.shape[1] + len(STATISTICS), len(field.layout.variables), field.layout.size)
     size = np.prod(shape) * field.dtype.itemsize
     if allocate is None and size > MOST_BYTES:
         raise FullfieldError(
             f"The basis of {field.source} takes {size / 1e9:.1f} GB. Write the model to a Zarr store "
             "(-o MODEL.zarr, or store= in Python), or keep fewer --modes."
         )
-    rows = allocate(shape, field.dtype, blocks.ranges[0].stop) if allocate else np.empty(shape, field.dtype)
-    weights = (coefficients.T / len(field)).astype(field.dtype)
-    parts = blocks.map(block_modes, "Building the modes", weights, rows if allocate else None)
-    for points, part in zip(blocks.ranges, parts, strict=True):
+    packed = allocate(shape, field.dtype, blocks.ranges[0].stop) if allocate else np.empty(shape, field.dtype)
+    shared = coefficients.astype(field.dtype), varying, packed if allocate else None
+    for points, part in zip(
+        blocks.ranges, blocks.map(_block_patch, "Building the modes", *shared), strict=True
+    ):
         if part is not None:
-            rows[:, :, points] = part
-    return Basis(rows)
+            packed[:, :, points] = part
+    return Basis(packed)
 
 
-def block_modes(columns: list[np.ndarray], points: slice, weights: np.ndarray, store: Any) -> Any:
-    rows = np.empty((len(weights) + 3, len(columns), columns[0].shape[1]), weights.dtype)
-    for v, values in enumerate(columns):
-        for tile in _tiles(values, 256):
-            swing, rows[-3, v, tile], _ = centred(values[:, tile], weights.dtype)
-            modes = np.matmul(weights, swing, out=rows[:-3, v, tile])
-            variance = np.einsum("tp,tp->p", swing, swing) / len(swing)
-            left = variance - np.einsum("kp,kp->p", modes, modes)
-            # The difference has half the digits of its terms: below that, it is rounding.
-            rows[-2:, v, tile] = np.sqrt(
-                [variance, left * (left > 100 * np.finfo(left.dtype).eps * variance)]
-            )
+def _block_patch(
+    columns: list[np.ndarray], points: slice, coefficients: np.ndarray, varying: np.ndarray, store: Any
+) -> np.ndarray | None:
+    packed = patch_of(columns, coefficients, varying).packed
     if store is None:
-        return rows
+        return packed
     with uninterrupted():
-        store[:, :, points] = rows
+        store[:, :, points] = packed
     return None
+
+
+def patch_of(columns: Sequence[np.ndarray], coefficients: np.ndarray, varying: np.ndarray) -> Patch:
+    """The basis from a (time, point) array for each variable, in the precision of the `coefficients`.
+
+    A variable that is not `varying` had no say in the coefficients. Its modes would be chance, so are zero.
+    """
+    dtype, (count, rank) = coefficients.dtype, coefficients.shape
+    patch = Patch(np.empty((rank + len(STATISTICS), len(columns), columns[0].shape[1]), dtype))
+    for v, values in enumerate(columns):
+        projection = coefficients.T * dtype.type(varying[v] / count)
+        for tile in _tiles(values, NARROWEST_TILE):
+            anomalies, patch.mean[v, tile], _ = centred(values[:, tile], dtype)
+            modes = np.matmul(projection, anomalies, out=patch.modes[:, v, tile])
+            variance = np.einsum("tp,tp->p", anomalies, anomalies) / count
+            left = variance - np.einsum("kp,kp->p", modes, modes)
+            resolved = left > ROUNDINGS * np.finfo(dtype).eps * variance
+            patch.spread[v, tile] = np.sqrt(variance)
+            patch.remainder[v, tile] = np.sqrt(left * resolved)
+    return patch

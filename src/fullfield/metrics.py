@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def error_sums(truth: np.ndarray, estimate: np.ndarray, mean: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each row of (time, point) arrays: the summed weight, squared error, square and squared swing.
+    """For each row of (time, point) arrays: the summed weight, squared error, square and squared anomaly.
 
     Only points where both the truth and the estimate exist count.
     """
@@ -36,9 +36,9 @@ def error_table(sums: np.ndarray, variables: Sequence[str]) -> pd.DataFrame:
     The total pools MSE and RRMSE over the variables, as the paper does. Its relative error is the
     mean of those of the variables that vary, so that units do not matter.
     """
-    weight, error, square, swing = np.vstack([sums, sums.sum(0)]).T
+    weight, error, square, anomalies = np.vstack([sums, sums.sum(0)]).T
     relative = ratio(
-        error, swing * np.r_[varies(swing[:-1] ** 0.5, 1e-12 * square[:-1] ** 0.5, variables), 1]
+        error, anomalies * np.r_[varies(anomalies[:-1] ** 0.5, 1e-12 * square[:-1] ** 0.5, variables), 1]
     )
     relative[-1] = pd.Series(relative[:-1]).mean()
     mse = error / np.where(weight > 0, weight, np.nan)

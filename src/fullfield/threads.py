@@ -45,7 +45,7 @@ def pool(tasks: int) -> Iterator[ThreadPoolExecutor]:
 
 def each(task: Callable[[Any], T], items: Sequence[Any], heavy: bool = True) -> list[T]:
     """`task` for each item: in threads if it is `heavy`, with most of its time outside the interpreter."""
-    if not heavy or len(items) < 2:
+    if not heavy or min(len(items), cores()) < 2:
         return list(map(task, items))
     with pool(len(items)) as executor:
         return list(executor.map(task, items))

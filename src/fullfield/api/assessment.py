@@ -4,38 +4,37 @@ import numpy as np
 
 from fullfield.basis import Survey, centred
 from fullfield.field import Field
-from fullfield.methods.auto import EXPERTS
-from fullfield.methods.auto.study import Study
+from fullfield.methods.auto import Auto
+from fullfield.methods.auto.fitting import HeldOut
+from fullfield.methods.auto.posterior import Mode
 from fullfield.methods.interpolation import interpolate
-from fullfield.methods.protocol import Record
 from fullfield.methods.svdnet import SvdNet
 from fullfield.metrics import error_sums, ratio
 from fullfield.model.validation import SIGMAS, Validation
+from fullfield.reduced.training import Training
 from fullfield.sensors import Channels
+from fullfield.sensors.record import Record
 
 
-def assess_study(field: Field, survey: Survey, study: Study, points: np.ndarray) -> Validation:
-    data, scales = study.data, survey.scales[:, None]
-    values = survey.at(points)
-    level = centred(values.reshape(len(values), -1), float)[1].reshape(values.shape[1:])
-    held, order = study.held_out, np.argsort(study.rows)
-    mean = level + scales * study.mean
-    swings = np.concatenate([data.readings[fold.scored] - fold.sensors[-3] for fold in data.folds])
+def assess_auto(
+    field: Field, places: np.ndarray, data: Training, method: Auto, held_out: HeldOut
+) -> Validation:
+    """`places` says where each snapshot of the training data stands in the `field`."""
+    rows, channels = held_out.rows, data.channels
+    mean, anomalies = np.empty_like(held_out.estimates[Mode.TWO_SIDED]), np.empty((len(rows), len(channels)))
+    for fold in data.folds:
+        own = np.searchsorted(rows, fold.scored)
+        mean[own], anomalies[own] = fold.region.patch.mean, fold.readings[fold.scored]
+    between = _interpolated(anomalies, channels.variable, channels.positions, data.positions, len(data.units))
     estimates = {
-        "model": level + scales * held[False].estimate,
-        "causal": level + scales * held[True].estimate,
+        "model": held_out.estimates[Mode.TWO_SIDED],
+        "causal": held_out.estimates[Mode.CAUSAL],
         "mean field": mean,
-        "interpolation": mean
-        + scales * _interpolated(swings, data.variable, data.positions, data.sample_positions, len(scales)),
+        "interpolation": mean + (between * data.units[:, None]).astype(mean.dtype),
     }
-    std = scales * np.sqrt(held[False].variance * held[False].calibration[:, None])
-    experts = {
-        name: float(weight) for name, weight in zip(EXPERTS, study.weights[False], strict=True) if weight
-    }
-    estimates = {name: estimate[order] for name, estimate in estimates.items()}
-    rows = study.rows[order]
+    truth, weights = data.truth[rows], method.stacks[Mode.TWO_SIDED].weights
     return _summary(
-        "cross-validated", field, rows, values[rows], estimates, std[order], data.whole.shares, experts
+        "cross-validated", field, places[rows], truth, estimates, held_out.std, data.whole.shares, weights
     )
 
 
@@ -51,23 +50,24 @@ def assess_network(
     rows = np.arange(n_train, len(field)) if len(field) > 1 else np.zeros(1, int)
     values, estimate = survey.at(points), net.infer(Record(field.times[rows], readings[rows]))
     mean = np.broadcast_to(values[:n_train].mean(0, dtype=float), values[rows].shape)
-    swings = readings[rows] - centred(readings[:n_train], float)[1]
+    anomalies = readings[rows] - centred(readings[:n_train], float)[1]
     between = _interpolated(
-        swings, channels.variable, channels.positions, field.layout.positions(points), values.shape[1]
+        anomalies, channels.variable, channels.positions, field.layout.positions(points), values.shape[1]
     )
     own = np.arange(len(rows))
     estimates = {"model": estimate.mean(own, points), "mean field": mean, "interpolation": mean + between}
     kind = "on the validation snapshots, which also stopped the training" if len(field) > 1 else "in-sample"
-    return _summary(kind, field, rows, values[rows], estimates, estimate.std(own, points), np.zeros(0), {})
+    truth = (survey.unfilled or survey).at(points)[rows]
+    return _summary(kind, field, rows, truth, estimates, estimate.std(own, points), np.zeros(0), {})
 
 
 def _interpolated(
-    swings: np.ndarray, variable: np.ndarray, sensors: np.ndarray, points: np.ndarray, count: int
+    anomalies: np.ndarray, variable: np.ndarray, sensors: np.ndarray, points: np.ndarray, count: int
 ) -> np.ndarray:
     """The fluctuations between the sensors; zero for a variable that none measures."""
-    result = np.zeros((len(swings), count, len(points)))
+    result = np.zeros((len(anomalies), count, len(points)))
     for v in np.unique(variable[variable >= 0]):
-        result[:, v] = interpolate(sensors[variable == v], swings[:, variable == v], points)
+        result[:, v] = interpolate(sensors[variable == v], anomalies[:, variable == v], points)
     return result
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fullfield import basis
-from fullfield.api.assessment import assess_network, assess_study
+from fullfield.api.assessment import assess_auto, assess_network
 from fullfield.api.data import Data, Names, SensorSource, as_field, sample
 from fullfield.api.scoring import compare
 from fullfield.field import Field
@@ -24,14 +24,17 @@ from fullfield.io import store as stores
 from fullfield.io.output import whole
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods import svdnet
-from fullfield.methods.auto import EXPERTS
-from fullfield.methods.auto.fitting import Plan, prepare
-from fullfield.methods.protocol import Record
+from fullfield.methods.auto import OPTIONAL_PARTS
+from fullfield.methods.auto import fitting as auto
 from fullfield.model import Model, load
-from fullfield.model.readings import Readings, Times, record_of, regular, table_of
+from fullfield.model.readings import Readings, Times, regular, table_of, training_record
+from fullfield.model.schema import to_tree
 from fullfield.model.validation import NO_SKILL
+from fullfield.reduced.preparing import Plan, check_length, prepare
+from fullfield.reduced.repeats import repeats
 from fullfield.sensors import Channels, Sensors, noise_levels
 from fullfield.sensors.channels import Noise
+from fullfield.sensors.record import Record
 from fullfield.sensors.units import in_field_units
 from fullfield.threads import small_matrices
 
@@ -72,12 +75,7 @@ def fit(
     noise_levels(
         noise, field.layout.variables, np.ones(len(field.layout.variables))
     )  # refuse before long work
-    recorded = None
-    if readings is not None:
-        sources = readings if isinstance(readings, list | tuple) else [readings]
-        tables = [table_of(source, field.layout.clock, time_scale) for source in sources]
-        tables = [in_field_units(table, channels, field.layout) for table in tables]
-        recorded = [record_of(table, channels, field.layout.clock) for table in tables]
+    recorded = None if readings is None else _recorded(readings, field, used, channels, time_scale)
     folder = Path(scratch) if scratch else Path(store).absolute().parent if store else None
     job = _Job(field.select(used), channels, recorded, noise, seed, folder)
     with cluster(scheduler), _destination(store) as draft:
@@ -102,8 +100,24 @@ def fit(
             note("The readings say nothing about the snapshots. Are both on the same clock?")
         model = replace(model, validation=validation)
         if draft:
-            stores.write(model, draft)
+            stores.write(to_tree(model), draft)
     return load(store) if store else model
+
+
+def _recorded(
+    readings: Readings | Sequence[Readings], field: Field, used: slice, channels: Channels, time_scale: float
+) -> list[Record]:
+    """One record for all the runs, or one for each run that has `used` snapshots."""
+    sources = readings if isinstance(readings, list | tuple) else [readings]
+    clock, runs = field.layout.clock, len(field.times_by_run())
+    if len(sources) not in (1, runs):
+        raise FullfieldError(f"There are {runs} runs but {len(sources)} sets of readings; give one for each.")
+    tables = [
+        table_of(source, clock, time_scale) for source in sources[: len(field.select(used).times_by_run())]
+    ]
+    return [
+        training_record(in_field_units(table, channels, field.layout), channels, clock) for table in tables
+    ]
 
 
 @contextmanager
@@ -126,10 +140,8 @@ def _check_options(method: str, options: dict[str, Any]) -> None:
             "add --method svdnet" if set(unknown) <= set(known["svdnet"]) else "see `fullfield fit --help`"
         )
         raise FullfieldError(f"{method} has no option {listing(unknown)}; {remedy}.")
-    if unknown := [name for name in words(options.get("without")) if name not in (*EXPERTS[:-1], "network")]:
-        raise FullfieldError(
-            f"There is no expert {listing(unknown)}; choose from {listing(EXPERTS[:-1])}, network."
-        )
+    if unknown := [name for name in words(options.get("without")) if name not in OPTIONAL_PARTS]:
+        raise FullfieldError(f"There is no expert {listing(unknown)}; choose from {listing(OPTIONAL_PARTS)}.")
     if options.get("modes") is not None and options["modes"] < 1:
         raise FullfieldError("--modes must be at least 1.")
 
@@ -183,26 +195,32 @@ class _Job:
         field = self.field
         plan = Plan.of(field, self.channels.probe.points[self.channels.placed], periodic, self.seed)
         wanted = np.union1d(plan.wanted, self.channels.probe.points)
-        with surveyed(field, wanted, modes or basis.MOST_MODES, self.seed, self.scratch) as (blocks, survey):
-            channels, clean = self._observed(survey)
-            recorded = self.recorded and [
-                Record(regular(r.times, field.step), r.values) for r in self.recorded
-            ]
-            prepared = prepare(
-                field, survey, plan, channels, clean, recorded, self.seed, tuple(words(without))
-            )
-            spatial = basis.project(blocks, survey.coefficients, allocate)
+        most = modes or basis.MOST_MODES
+        with surveyed(field, wanted, most, self.seed, self.scratch, distinct=True) as (blocks, survey):
+            channels, _ = self._observed(survey)
+            recorded = self._recorded_during(blocks.field)
+            data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed)
+            spatial = basis.project(blocks, survey.coefficients, survey.varying, allocate)
         with small_matrices(len(channels)):
-            method = prepared.method(field, survey, spatial)
-            validation = assess_study(field, survey, prepared.study, prepared.sample)
+            method, held_out = auto.fit(data, scaling, spatial, tuple(words(without)))
+            validation = assess_auto(field, _places(blocks.field, field), data, method, held_out)
         return Model(field.layout, channels, spatial, method, self._step, validation)
+
+    def _recorded_during(self, kept: Field) -> list[Record] | None:
+        """The real readings of the runs that were kept, with even times."""
+        if not self.recorded:
+            return None
+        records = [Record(r.times[0] + regular(r.times, kept.step), r.values) for r in self.recorded]
+        if len(records) == 1:
+            return records
+        return [records[run] for run in np.searchsorted(np.unique(self.field.runs), np.unique(kept.runs))]
 
     def svdnet(self, n_train: int, options: svdnet.Options) -> Model:
         svdnet.lattice_of(self.channels, self.field.layout)
         points = basis.fair_sample(self.field, self.seed)
         wanted = np.union1d(points, self.channels.probe.points)
         with surveyed(self.field, wanted, 1, self.seed, self.scratch) as (blocks, survey):
-            mean = basis.project(blocks, survey.scores[:, :0])
+            mean = basis.project(blocks, survey.scores[:, :0], survey.varying)
             channels, readings = self._observed(survey)
             if self.recorded:
                 runs = self.field.times_by_run()
@@ -217,11 +235,23 @@ class _Job:
 
 @contextmanager
 def surveyed(
-    field: Field, wanted: np.ndarray, modes: int, seed: int, scratch: Path | None = None
+    field: Field,
+    wanted: np.ndarray,
+    modes: int,
+    seed: int,
+    scratch: Path | None = None,
+    distinct: bool = False,
 ) -> Iterator[tuple[Blocks, basis.Survey]]:
-    """The field ready for passes, and its survey. Gaps are repaired first."""
+    """The field ready for passes, with gaps repaired, and its survey.
+
+    `distinct` leaves out empty and repeated snapshots.
+    """
     with by_points(field, scratch) as blocks:
         survey = basis.survey(blocks, wanted, modes, seed)
+        if distinct and (dropped := _uninformative(survey, field)).any():
+            blocks = replace(blocks, field=blocks.field.select(np.flatnonzero(~dropped)))
+            check_length(blocks.field)
+            survey = basis.survey(blocks, wanted, modes, seed)
         if survey.gaps:
             from fullfield.methods.repair import fill
 
@@ -230,8 +260,25 @@ def surveyed(
                 f"{field.source} has gaps ({filled.share:.1%} of its values), which are filled from the rest."
             )
             blocks = Blocks(filled.field)
-            survey = basis.survey(blocks, wanted, modes, seed)
+            survey = replace(basis.survey(blocks, wanted, modes, seed), unfilled=survey)
         yield blocks, survey
+
+
+def _uninformative(survey: basis.Survey, field: Field) -> np.ndarray:
+    """Whether each snapshot is empty, or a repeat."""
+    empty = np.isnan(survey.values).all((1, 2))
+    if empty.any():
+        note(f"{empty.sum()} snapshots of {field.source} are empty; they are left out.")
+    repeated = repeats(survey, field) & ~empty
+    if repeated.any():
+        note(f"{repeated.sum()} snapshots of {field.source} repeat earlier ones; they are left out.")
+    return empty | repeated
+
+
+def _places(part: Field, whole: Field) -> np.ndarray:
+    """Where each snapshot of a selection stands in the field that it was taken from."""
+    labels = [pd.MultiIndex.from_arrays([field.runs, field.times]) for field in (whole, part)]
+    return labels[0].get_indexer(labels[1])
 
 
 def readings_during(

@@ -15,8 +15,6 @@ from fullfield.field import Field, Layout
 from fullfield.field.passes import cluster
 from fullfield.field.understand import find_variables, words
 from fullfield.messages import FullfieldError, listing, note
-from fullfield.methods.auto.dynamics import Recipe
-from fullfield.methods.auto.fitting import Plan
 from fullfield.model.readings import Times
 from fullfield.model.validation import NO_SKILL
 from fullfield.placement import Placement
@@ -28,12 +26,15 @@ from fullfield.placement.regions import Quotas, Region, Regions, Space, several
 from fullfield.placement.rules import Rules
 from fullfield.placement.screen import SHORTLIST, Screen, shortlist
 from fullfield.placement.search import choose, improve
+from fullfield.reduced.evolution import Evolution
+from fullfield.reduced.preparing import Plan, shift_for
 from fullfield.sensors import Sensors, noise_levels
 from fullfield.sensors.channels import Noise
 from fullfield.threads import small_matrices
 
 MOST_SENSORS = 500
 MOST_SOUGHT = 128  # for a target error or a budget, unless `n` says otherwise
+USUAL_SENSORS = 16  # what the experts are tuned for, when the count is not known yet
 SHORTLIST_VALUES = 2 * 10**7  # snapshots × channels
 
 
@@ -89,30 +90,34 @@ def place(
     sites = np.r_[: offer.installed, shortlist(sizes, rules, room if offer.anywhere else len(sizes), seed)]
     sample, weights = _targets(field, focus, seed)
     wanted = np.union1d(sample, offer.channels(sites)[0].probe.points)
-    shift = Plan.of(field, np.arange(min(max(most if n else 0, 16), layout.size))[:, None]).shift
+    shift = shift_for(field, max(most if n else 0, USUAL_SENSORS))
     wanted = np.union1d(wanted, layout.beside(wanted, shift)) if shift else wanted
     folder = Path(scratch) if scratch else None
-    with cluster(scheduler), surveyed(field, wanted, basis.MOST_MODES, seed, folder) as (blocks, survey):
+    with (
+        cluster(scheduler),
+        surveyed(field, wanted, basis.MOST_MODES, seed, folder, distinct=True) as (blocks, survey),
+    ):
         levels = noise_levels(noise, layout.variables, survey.scales)
-        pool = Pool(field, survey, offer, rules, levels, sample, weights, seed)
+        pool = Pool(blocks.field, survey, offer, rules, levels, sample, weights, seed)
         with small_matrices(0):
             sites = pool.unmasked(sites)
             fixed = n is not None and target_error is None
             counts = range(most, most + 1) if fixed else feasible_counts(rules.take(sites), most)
             judge = pool.validator(sites, shift).tuned(
-                offer.installed + min(counts[-1], most if fixed else 16)
+                offer.installed + min(counts[-1], most if fixed else USUAL_SENSORS)
             )
             count, curve = settle(judge, counts, target_error)
             chosen = choose(judge.priors(), judge.rules, count)
-            screen = Screen.of(Smoother(judge.task(judge.data.whole), Recipe()).snapshot_prior().take(chosen))
+            screen = Screen.of(
+                Smoother(judge.task(judge.data.whole), Evolution()).snapshot_prior().take(chosen)
+            )
         sizes[sites] = 0
         others = sizes[len(offer.names) :] > 0
         pool, bidders, spread = pool.screened(blocks, screen, others, judge.data.whole.coefficients)
     with small_matrices(0):
         finalists = np.union1d(sites[chosen], bidders)
-        judge = replace(
-            pool.validator(finalists), recipe=judge.recipe, kernel=judge.kernel, shape=judge.shape
-        )
+        final = pool.validator(finalists)
+        judge = replace(judge, data=final.data, slots=final.slots, weights=final.weights, rules=final.rules)
         chosen = np.searchsorted(finalists, sites[chosen]).tolist()
         if len(bidders):
             chosen = improve(judge.priors(), judge.rules, chosen)

@@ -110,7 +110,7 @@ def compare(reference: Field, found: xr.Dataset, model: Model | None) -> Score:
     reference, estimate = on_shared_times(reference, estimate)
     if model:
         index = [model.layout.variables.index(name) for name in names]
-        mean = np.asarray(model.basis.rows[-3])[index]
+        mean = model.basis.statistics.mean[index]
     else:
         totals = sum(run(_totals, reference.periods(), "Averaging", reference))
         mean = totals[0] / np.where(totals[1] > 0, totals[1], np.nan)  # type: ignore[index]

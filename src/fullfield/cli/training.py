@@ -126,7 +126,7 @@ def fit(
     )
     model = ff.fit(**options)
     if not store.is_store(output):
-        store.save(model, output, inputs)
+        model.save(output, inputs)
     if report:
         ff.write_report(model, report, inputs=inputs, **options)
     o.show(model, json)

@@ -1,29 +1,27 @@
-"""Dataclasses of plain arrays in one NetCDF file or Zarr store. Nothing in it is ever executed.
+"""A tree of plain arrays and numbers in one NetCDF file or Zarr store. Nothing in it is ever executed.
 
-The attribute `tree` is JSON that mirrors the object, and names a variable wherever it has an array.
-Loading follows the classes' own type hints, so a file cannot choose what is built.
+docs/model-format.md describes the container, and `model/schema.py` what a model puts in it.
 """
 
-import dataclasses
 import json
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any
 
 import netCDF4
 import numpy as np
-import xarray as xr
 
 from fullfield.io.catalog import PathLike
 from fullfield.io.output import check_output, uninterrupted, whole
 from fullfield.messages import FullfieldError
 
-T = TypeVar("T")
-VERSION = 1
+VERSION = 2
 MARK = "fullfield_model_version"
-LAZY_BYTES = 2**29  # larger arrays of a Zarr store stay on disk
+BASIS = "basis"  # the one array that may be larger than memory
+LAZY_BYTES = 2**29  # above which it stays on disk, in a Zarr store
+BLOCK_BYTES = 2**26
 
 
 def check_model_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -36,7 +34,7 @@ def is_store(path: PathLike) -> bool:
     return Path(path).suffix.lower() == ".zarr" or Path(path).is_dir()
 
 
-def allocate(store: Path, shape: tuple[int, ...], dtype: np.dtype, length: int, name: str = "basis") -> Any:
+def allocate(store: Path, shape: tuple[int, ...], dtype: np.dtype, length: int, name: str = BASIS) -> Any:
     """An array in a Zarr store, chunked along its last axis, that `write` will leave in place."""
     import zarr
 
@@ -44,26 +42,29 @@ def allocate(store: Path, shape: tuple[int, ...], dtype: np.dtype, length: int, 
     return group.create_array(name, shape=shape, dtype=dtype, chunks=(*shape[:-1], length), compressors=None)
 
 
-def save(value: Any, path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    arrays: dict[str, Any] = {}
-    _pack(value, "model", arrays, {})
+def save(tree: dict[str, Any], path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Write a new file, whole or not at all."""
     check_model_path(path, inputs)
-    with whole(path, inputs, sum(array.nbytes for array in arrays.values())) as draft:
-        write(value, draft)
+    with whole(path, inputs, _size(tree)) as draft:
+        write(tree, draft)
 
 
-def write(value: Any, path: Path) -> None:
+def _size(tree: Any) -> int:
+    if isinstance(tree, dict | list):
+        return sum(map(_size, tree.values() if isinstance(tree, dict) else tree))
+    return getattr(tree, "nbytes", 0)
+
+
+def write(tree: dict[str, Any], path: Path) -> None:
     arrays: dict[str, Any] = {}
-    tree = _pack(value, "model", arrays, {}, path)
-    attrs: dict[str, Any] = {
-        MARK: VERSION,
-        "tree": json.dumps(tree, default=lambda item: np.asarray(item).tolist()),
-    }
+    text = json.dumps({key: _pack(value, key, arrays) for key, value in tree.items()})
+    attrs: dict[str, Any] = {MARK: VERSION, "tree": text, "tree_crc32": zlib.crc32(text.encode())}
     if is_store(path):
         import zarr
 
         for name, array in arrays.items():
-            _copy(array, allocate(path, array.shape, array.dtype, _block_length(array), name))
+            if getattr(getattr(array, "store", None), "root", None) != path:
+                _copy(array, allocate(path, array.shape, array.dtype, _block_length(array), name))
         zarr.open_group(path, mode="a").attrs.update(attrs)
         return
     with netCDF4.Dataset(path, "w") as file:
@@ -79,20 +80,49 @@ def write(value: Any, path: Path) -> None:
             _copy(array, target)
 
 
+def _pack(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+    """`value` as JSON. Its numeric arrays go into `arrays`, and leave a reference."""
+    if isinstance(value, dict):
+        return {key: _pack(item, f"{name}.{key}", arrays) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_pack(item, f"{name}.{index}", arrays) for index, item in enumerate(value)]
+    if isinstance(value, np.generic):
+        return value.item()
+    if not hasattr(value, "shape"):
+        return value
+    if value.dtype.kind in "bU" or not value.size or not value.shape:
+        return {"$values": value.tolist(), "dtype": value.dtype.str, "shape": value.shape}
+    arrays[name], length = value, _block_length(value)
+    return {"$array": name, "block": length, "crc32": _checksums(value, length)}
+
+
 def _block_length(array: Any) -> int:
-    return int(np.clip(2**26 * array.shape[-1] // array.nbytes, 1, array.shape[-1]))
+    """Along the last axis. That of a Zarr array is its chunks', so that each is read once."""
+    if hasattr(array, "chunks"):
+        return int(array.chunks[-1])
+    return int(np.clip(BLOCK_BYTES * array.shape[-1] // array.nbytes, 1, array.shape[-1]))
+
+
+def _blocks(array: Any, length: int) -> list[slice]:
+    return [slice(start, min(start + length, array.shape[-1])) for start in range(0, array.shape[-1], length)]
+
+
+def _checksums(array: Any, length: int) -> list[int]:
+    little_endian = array.dtype.newbyteorder("<")
+    return [
+        zlib.crc32(np.ascontiguousarray(array[..., b], little_endian).data) for b in _blocks(array, length)
+    ]
 
 
 def _copy(array: Any, target: Any) -> None:
-    length = array.shape[-1] if isinstance(array, np.ndarray) else _block_length(array)
-    for start in range(0, array.shape[-1], length):
-        block = slice(start, min(start + length, array.shape[-1]))
+    for block in _blocks(array, array.shape[-1] if isinstance(array, np.ndarray) else _block_length(array)):
         with uninterrupted():
             target[..., block] = array[..., block]
 
 
 @contextmanager
-def _opened(path: PathLike) -> Iterator[tuple[Any, Any]]:
+def opened(path: PathLike) -> Iterator[tuple[dict[str, Any], Any]]:
+    """The attributes, and a mapping of the arrays."""
     if is_store(path):
         import zarr
 
@@ -106,78 +136,30 @@ def _opened(path: PathLike) -> Iterator[tuple[Any, Any]]:
 
 def is_model(path: PathLike) -> bool:
     try:
-        with _opened(path) as (attrs, _):
+        with opened(path) as (attrs, _):
             return MARK in attrs
     except (OSError, ValueError, AttributeError):  # netCDF4 trips over some HDF5 dimension scales
         return False
 
 
-def load(kind: type[T], path: PathLike) -> T:
-    if not Path(path).exists():
-        raise FullfieldError(f"{path} does not exist. Give the model that `fullfield fit` wrote.")
-    try:
-        with _opened(path) as (attrs, arrays):
-            if (version := int(attrs[MARK])) > VERSION:
-                raise FullfieldError(f"{path} has model format {version}; upgrade fullfield to open it.")
-            return _unpack(json.loads(attrs["tree"]), kind, "model", arrays, {})
-    except FullfieldError:
-        raise
-    except (OSError, RuntimeError, KeyError, TypeError, ValueError, StopIteration) as error:
-        raise FullfieldError(
-            f"{path} is not a fullfield model, or is damaged. Give the file that `fullfield fit` wrote."
-        ) from error
+def loaded(array: Any, is_basis: bool) -> Any:
+    """An array of an open file, in memory unless it is a large basis in a Zarr store."""
+    return array if is_basis and getattr(array, "nbytes", 0) > LAZY_BYTES else array[...]
 
 
-def _pack(
-    value: Any, name: str, arrays: dict[str, Any], seen: dict[int, str], store: Path | None = None
-) -> Any:
-    def pack(item: Any, key: object) -> Any:
-        return _pack(item, f"{name}.{key}", arrays, seen, store)
+def read(attrs: dict[str, Any], arrays: Any) -> dict[str, Any]:
+    """The tree of an open file. Raises ValueError if any part of it is not as it was written."""
+    if zlib.crc32(attrs["tree"].encode()) != attrs["tree_crc32"]:
+        raise ValueError("the tree fails its checksum")
 
-    if dataclasses.is_dataclass(value) and not hasattr(value, "dtype"):  # a Zarr array is a dataclass too
-        if id(value) in seen:
-            return {"same_as": seen[id(value)]}
-        seen[id(value)] = name
-        fields = {f.name: pack(getattr(value, f.name), f.name) for f in dataclasses.fields(value)}
-        return {"kind": type(value).__name__, "fields": fields}
-    if isinstance(value, xr.Dataset):
-        variables = [(key, v) for key, v in value.variables.items() if v.dtype.kind in "fiubU"]
-        return [[key, v.dims, pack(v.values, i), v.attrs] for i, (key, v) in enumerate(variables)]
-    if isinstance(value, tuple):
-        return [pack(item, i) for i, item in enumerate(value)]
-    if not hasattr(value, "shape") or isinstance(value, np.generic):
-        return value
-    if value.dtype.kind in "bU" or not value.size or not value.shape:
-        return {"values": value.tolist(), "dtype": value.dtype.str, "shape": value.shape}
-    if store and getattr(getattr(value, "store", None), "root", None) == store:
-        return {"array": value.path}
-    arrays[name] = value
-    return {"array": name}
+    def unpack(node: dict[str, Any]) -> Any:
+        if "$values" in node:
+            return np.array(node["$values"], node["dtype"]).reshape(node["shape"])
+        if "$array" not in node:
+            return node
+        array = loaded(arrays[node["$array"]], node["$array"] == BASIS)
+        if _checksums(array, node["block"]) != node["crc32"]:
+            raise ValueError(f"{node['$array']} fails its checksum")
+        return array
 
-
-def _unpack(tree: Any, hint: Any, name: str, arrays: Any, seen: dict[str, Any]) -> Any:
-    def unpack(item: Any, kind: Any, key: object) -> Any:
-        return _unpack(item, kind, f"{name}.{key}", arrays, seen)
-
-    if tree is None:
-        return None
-    options = get_args(hint) if isinstance(hint, UnionType) else (hint,)
-    if dataclasses.is_dataclass(hint := options[0]):
-        if "same_as" in tree:
-            return seen[tree["same_as"]]
-        kind = next(option for option in options if option.__name__ == tree["kind"])
-        hints = get_type_hints(kind)
-        seen[name] = kind(**{key: unpack(item, hints[key], key) for key, item in tree["fields"].items()})
-        return seen[name]
-    if hint is xr.Dataset:
-        return xr.Dataset(
-            coords={key: (dims, unpack(v, np.ndarray, key), attrs) for key, dims, v, attrs in tree}
-        )
-    if get_origin(hint) is tuple:
-        return tuple(unpack(item, get_args(hint)[0], i) for i, item in enumerate(tree))
-    if hint not in (np.ndarray, Any):
-        return tree
-    if "values" in tree:
-        return np.array(tree["values"], tree["dtype"]).reshape(tree["shape"])
-    array = arrays[tree["array"]]
-    return array if name.endswith("basis.rows") and getattr(array, "nbytes", 0) > LAZY_BYTES else array[...]
+    return json.loads(attrs["tree"], object_hook=unpack)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fullfield import gaussian
+from fullfield.numerics import gaussian, kernels
 
 MOST_SENSORS = 1500
 
@@ -11,10 +11,7 @@ def interpolate(sensors: np.ndarray, values: np.ndarray, targets: np.ndarray) ->
     """(time, sensor) values at (target, axis) positions, by a linear radial basis plus a constant."""
     every = -(-len(sensors) // MOST_SENSORS)
     sensors, values = sensors[::every], values[:, ::every]
-    inner, outer = (
-        np.sqrt(sum(np.square(a[:, None] - b) for a, b in zip(sensors.T, p.T, strict=True)))
-        for p in (sensors, targets)
-    )
+    inner, outer = kernels.distances(sensors, sensors), kernels.distances(sensors, targets)
     # Brownian motion about a distant origin has this interpolant as its conditional mean.
     reach = 100 * max(inner.max(), outer.max(), 1e-300)
     precision = gaussian.inverse(1 - inner / reach + 1e-10 * np.eye(len(sensors)))

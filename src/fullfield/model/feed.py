@@ -61,7 +61,7 @@ def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iter
     with tempfile.NamedTemporaryFile(prefix=".fullfield-", dir=folder) as spool:
         for time, latest in rows:
             for name in live.names:
-                spool.write(np.ascontiguousarray(latest[name], basis.rows.dtype).data)
+                spool.write(np.ascontiguousarray(latest[name], basis.dtype).data)
             dated = is_dated([time])
             times.append(latest["time"])
             aside.append(tuple(latest["set_aside"]))
@@ -72,7 +72,7 @@ def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iter
 
         def read(chosen: np.ndarray, points: slice) -> list[np.ndarray]:
             stored = np.memmap(
-                spool.name, basis.rows.dtype, "r", shape=(len(times), len(live.names), live.sites.layout.size)
+                spool.name, basis.dtype, "r", shape=(len(times), len(live.names), live.sites.layout.size)
             )
             return list(stored[chosen, :, points].swapaxes(0, 1))
 

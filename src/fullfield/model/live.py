@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from fullfield.field import Clock
-from fullfield.field.missing import MISSING_FROM
 from fullfield.io.tables.readings import match_columns
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.protocol import Stream
+from fullfield.model.readings import without_codes
 from fullfield.model.sites import Sites
 from fullfield.sensors import Channels
 
@@ -22,17 +22,18 @@ class Live:
     """The state of one record as it arrives. `Model.stream` makes it."""
 
     def __init__(
-        self, stream: Stream, channels: Channels, clock: Clock, step: float, sites: Sites, std: bool
+        self,
+        stream: Stream,
+        channels: Channels,
+        usual_range: tuple[np.ndarray, np.ndarray],
+        clock: Clock,
+        step: float,
+        sites: Sites,
+        std: bool,
     ) -> None:
-        self.stream, self.channels, self.clock, self.step, self.sites, self.std = (
-            stream,
-            channels,
-            clock,
-            step,
-            sites,
-            std,
-        )
-        self.names, self.time = sites.names(std), np.nan
+        self.stream, self.channels, self.usual_range = stream, channels, usual_range
+        self.clock, self.step, self.sites, self.std = clock, step, sites, std
+        self.names, self.start, self.time = sites.names(std), np.nan, np.nan
         self._keys: list[Any] = []
         self._told: set[str] = set()
 
@@ -50,14 +51,16 @@ class Live:
                 f"A row needs {len(self.channels)} values, ordered as model.channels; got {values.size}."
             )
         self._advance(time)
-        estimate = self.stream.update(self.time, np.where(abs(values) < MISSING_FROM, values, np.nan))
+        estimate = self.stream.update(self.time - self.start, without_codes(values, *self.usual_range))
         shape, fields = self.sites.layout.shape, self.sites.values(estimate, self.std, ONLY_ROW)
         latest: dict[str, Any] = {
             name: field.reshape(shape) for name, field in zip(self.names, fields, strict=True)
         }
         aside = [self.channels.names[i] for i in estimate.set_aside[0].nonzero()[0]]
         if fresh := [name for name in aside if name not in self._told]:
-            self._tell(f"Set aside as faulty at {self.time:g}: {listing(fresh)}.", *fresh)
+            self._tell(
+                f"Set aside at {self.time:g}, as the other readings dispute them: {listing(fresh)}.", *fresh
+            )
         if unfamiliar := bool(estimate.unfamiliar[0]):
             self._tell(f"Conditions are unlike the training data at {self.time:g}.", " unfamiliar")
         return latest | {"time": self.time, "set_aside": aside, "unfamiliar": unfamiliar}
@@ -87,7 +90,7 @@ class Live:
                 f"A row came {time - self.time:.6g} after the last, and training rows {step:.6g} apart.",
                 " rate",
             )
-        self.time = time
+        self.start, self.time = time if np.isnan(self.start) else self.start, time
 
     def _tell(self, message: str, *topics: str) -> None:
         if not self._told.issuperset(topics):

@@ -18,9 +18,9 @@ from fullfield.io import store
 from fullfield.io.tables.readings import is_long
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.auto import Auto
-from fullfield.methods.protocol import Estimate, Record, Sighting
 from fullfield.methods.svdnet import SvdNet
 from fullfield.model.live import Live
+from fullfield.model.long_form import record_from_long
 from fullfield.model.readings import (
     Readings,
     Times,
@@ -28,12 +28,13 @@ from fullfield.model.readings import (
     record_of,
     regular,
     report_rate,
-    sightings_of,
     table_of,
+    without_codes,
 )
 from fullfield.model.sites import At, Sites
 from fullfield.model.validation import HEADINGS, Validation
-from fullfield.sensors import Channels, Probe
+from fullfield.sensors import Channels
+from fullfield.sensors.record import Record
 from fullfield.sensors.units import in_field_units
 from fullfield.threads import small_matrices
 
@@ -77,20 +78,21 @@ class Model:
         """
         clock, sites = self.layout.clock, Sites.of(self.layout, self.basis, at)
         table = in_field_units(table_of(readings, clock, time_scale), self.sensors, self.layout)
-        stamps = np.unique(clock.numbers(table.index))
-        stamps = np.r_[stamps, self._times_ahead(table.index[-1], stamps[-1], ahead)]
+        record = self._record(table)
+        stamps = np.r_[record.times, self._times_ahead(table.index[-1], record.times[-1], ahead)]
         rows = chosen_rows(stamps, times, clock)
-        if is_long(table):
-            estimate = self._follow(sightings_of(table, self.layout, self.basis), stamps, causal)
-        else:
-            record = record_of(table, self.sensors, clock)
-            even = regular(record.times, self.step)
-            report_rate(even, self.step, table.attrs["source"])
-            even = record.times if causal else even
-            values = np.pad(record.values, ((0, ahead), (0, 0)), constant_values=np.nan)
-            with small_matrices(len(self.sensors)):
-                record = Record(np.r_[even, even[-1] + self._steps_ahead(ahead)], values, ahead)
-                estimate = self.method.infer(record, causal, self._trusted(trust))
+        # Counted from the first row, so that a distant origin of time costs no digits.
+        even = regular(record.times, self.step)
+        report_rate(even, self.step, table.attrs["source"])
+        elapsed = record.times - record.times[0] if causal else even
+        record = Record(
+            np.r_[elapsed, elapsed[-1] + self._steps_ahead(ahead)],
+            np.pad(record.values, ((0, ahead), (0, 0)), constant_values=np.nan),
+            record.roaming,
+            ahead,
+        )
+        with small_matrices(len(self.sensors)):
+            estimate = self.method.infer(record, causal, self._trusted(trust))
         self._report(estimate.set_aside[rows], estimate.unfamiliar[rows])
         time = clock.coordinate(stamps[rows], is_dated(table.index))
         field = sites.dataset(
@@ -104,13 +106,22 @@ class Model:
     def stream(self, *, std: bool = False, at: At | None = None, trust: Trust = None) -> Live:
         """Reconstruct row by row as readings arrive; the results equal those of `causal=True`."""
         sites = Sites.of(self.layout, self.basis, at)
-        return Live(
-            self.method.stream(self._trusted(trust)), self.sensors, self.layout.clock, self.step, sites, std
-        )
+        stream = self.method.stream(self._trusted(trust))
+        return Live(stream, self.sensors, self.method.usual_range, self.layout.clock, self.step, sites, std)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write one NetCDF file or, if the name ends in .zarr, a Zarr store."""
-        store.save(self, path)
+    def save(self, path: str | PathLike[str], inputs: Iterable[str | PathLike[str]] = ()) -> None:
+        """Write one NetCDF file or, if the name ends in .zarr, a Zarr store. It never replaces `inputs`."""
+        from fullfield.model.schema import to_tree
+
+        store.save(to_tree(self), path, inputs)
+
+    def _record(self, table: pd.DataFrame) -> Record:
+        """The readings in either form as rows of the model's channels, with moving sensors beside them."""
+        if is_long(table):
+            record = record_from_long(table, self.sensors, self.layout, self.basis)
+        else:
+            record = record_of(table, self.sensors, self.layout.clock)
+        return replace(record, values=without_codes(record.values, *self.method.usual_range))
 
     def _steps_ahead(self, ahead: int) -> np.ndarray:
         if not 0 <= ahead <= MOST_AHEAD:
@@ -131,18 +142,6 @@ class Model:
                 return clock.numbers([label + k * round(months) * month for k in range(1, ahead + 1)])
         return last + steps
 
-    def _follow(self, sightings: list[Sighting], times: np.ndarray, causal: bool) -> Estimate:
-        if not isinstance(self.method, Auto):
-            raise FullfieldError(
-                "Moving sensors need a model of the default method; svdnet reads one lattice."
-            )
-        none = np.zeros(0)
-        blank = Sighting(0, Probe(np.zeros((0, 1), int), np.zeros((0, 1))), none.astype(int), none, none)
-        with small_matrices(0):
-            return self.method.follow(
-                sightings + [replace(blank, time=t) for t in times[len(sightings) :]], causal
-            )
-
     def _trusted(self, trust: Trust) -> np.ndarray:
         names, owners = np.array(self.sensors.names), np.array(self.sensors.sensors)
         trusted = np.zeros(len(names), bool)
@@ -161,11 +160,14 @@ class Model:
                 for name, n in zip(self.sensors.names, counts, strict=True)
                 if n
             )
-            note(f"Set aside as faulty: {listing(faulty, 12)}. --trust keeps a channel.")
+            note(
+                f"Set aside, as the other readings dispute them: {listing(faulty, 12)}. "
+                "The error bars allow for their being true; --trust keeps a channel."
+            )
         if unfamiliar.any():
             note(
                 f"Conditions are unlike the training data at {unfamiliar.sum()} of {total} times; "
-                "the estimate leans towards interpolation there, with wider error bars."
+                "the estimate follows the sensors there, with wider error bars."
             )
 
     def to_dict(self) -> dict[str, Any]:
@@ -201,11 +203,6 @@ def recorded(
     """Note for each time which channels were set aside, and whether conditions were unfamiliar."""
     names = np.array([", ".join(row) for row in set_aside])
     return field.assign_coords(
-        set_aside=(dim, names, {"long_name": "channels left out as faulty"}),
+        set_aside=(dim, names, {"long_name": "channels that the others dispute"}),
         unfamiliar=(dim, np.asarray(unfamiliar, np.int8), {"long_name": "1 if unlike the training data"}),
     )
-
-
-def load(path: str | PathLike[str]) -> Model:
-    """Open a saved model."""
-    return store.load(Model, path)

@@ -7,16 +7,24 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from fullfield.basis import Basis
-from fullfield.field import Clock, Layout
+from fullfield.field import Clock
 from fullfield.field.clock import nearest, usual_step
-from fullfield.field.understand import find_name
+from fullfield.field.missing import MISSING_FROM, NINES
 from fullfield.io.tables.readings import match_columns, read_readings
 from fullfield.messages import FullfieldError, listing, note
-from fullfield.methods.protocol import Record, Sighting
-from fullfield.model.sites import probe_in
-from fullfield.sensors import Channels, Probe
-from fullfield.sensors.table import positions_in
+from fullfield.sensors import Channels
+from fullfield.sensors.record import Record
+
+CODES = np.r_[
+    abs(NINES), 2**15 - 1, 2**15, 2**16 - 1
+]  # of either sign: runs of nines, and the ends of 16 bits
+CODE_DISTANCE = 8  # RMS from a channel's mean, twice as far as its readings go
+FEWEST_TO_EVEN = 10  # rows
+MOST_DECIMALS = 10
+EXACT = 1e-6  # of a step: a time this close to a decimal is that decimal
+ROUNDING_REACH = 0.6  # of the last decimal: a half, and the error of the fitted series
+MOST_ROUNDING = 0.45  # of a step, or rows could change places
+SAME_RATE = 0.1  # steps that the training's rate may drift by over the whole record
 
 Readings: TypeAlias = str | PathLike[str] | pd.DataFrame
 Times = str | slice | tuple[Any, ...]
@@ -32,6 +40,7 @@ def table_of(readings: Readings, clock: Clock, time_scale: float = 1.0) -> pd.Da
 
 
 def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
+    """Readings with a column for each channel."""
     source = table.attrs["source"]
     columns = match_columns(table.columns, channels.names, channels.aliases, source)
     values = np.where(columns >= 0, table.to_numpy(float)[:, columns], np.nan)
@@ -42,24 +51,54 @@ def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
     return Record(clock.numbers(table.index), values)
 
 
+def without_codes(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
+    """NaN for a logger's codes for no value, unless the channel's usual range comes near them.
+
+    Each value is judged by itself, so a batch and a stream agree.
+    """
+    far = abs(values - centre) > CODE_DISTANCE * spread
+    if not far.any():
+        return values
+    size = abs(values)
+    return np.where((far & np.isin(size, CODES)) | (size >= MISSING_FROM), np.nan, values)
+
+
+def training_record(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
+    """Readings to learn from. With no model yet, their own other values give the usual range."""
+    record = record_of(table, channels, clock)
+    size = abs(record.values)
+    others = pd.DataFrame(record.values).mask(np.isin(size, CODES) | (size >= MISSING_FROM))
+    centre, spread = others.mean().fillna(0).to_numpy(), others.std().fillna(0).to_numpy()
+    return Record(record.times, without_codes(record.values, centre, spread))
+
+
 def regular(times: np.ndarray, step: float) -> np.ndarray:
-    """`times` without a logger's rounding, if they are an even series that was printed with few digits."""
-    if len(times) < 10:
-        return times
-    own = usual_step(times)
-    digits = next((d for d in range(10) if abs(np.round(times, d) - times).max() < 1e-6 * own), None)
-    rounding = max(0 if digits is None else 0.6 * 10.0**-digits, 2e-7 * abs(times).max())
-    for count in (
-        np.arange(len(times)),
-        np.r_[0, np.cumsum(np.round(np.diff(times) / own).clip(1))],
-    ):  # no gaps, or some
-        rate, start = np.polyfit(count, times - times[0], 1)
-        even = times[0] + start + count * (step if abs(rate / step - 1) * count[-1] < 0.1 else rate)
-        if abs(even - times).max() <= min(rounding, 0.45 * rate) and (
-            count[-1] >= len(times) or _ragged(times, own)
-        ):
+    """The time since the first row; less a logger's rounding, if they are an even series."""
+    elapsed = times - times[0]
+    if len(times) < FEWEST_TO_EVEN:
+        return elapsed
+    own, rounding = usual_step(elapsed), _rounding(times)
+    with_gaps = np.r_[0, np.cumsum(np.round(np.diff(elapsed) / own).clip(1))]
+    for count in (np.arange(len(times)), with_gaps):
+        rate, start = np.polyfit(count, elapsed, 1)
+        as_in_training = abs(rate / step - 1) * count[-1] < SAME_RATE
+        even = start + count * (step if as_in_training else rate)
+        fits = abs(even - elapsed).max() <= min(rounding, MOST_ROUNDING * rate)
+        if fits and (count[-1] >= len(times) or _ragged(elapsed, own)):
             return even
-    return times
+    return elapsed
+
+
+def _rounding(times: np.ndarray) -> float:
+    """How far times may be off for having been printed with few decimals, or kept in single precision."""
+    single = times.astype(np.float32)
+    double = 2 * np.spacing(abs(times).max())
+    stored = 2 * float(np.spacing(abs(single).max())) if (single == times).all() else double
+    exact = max(double, EXACT * usual_step(times))
+    decimals = next(
+        (d for d in range(MOST_DECIMALS) if abs(np.round(times, d) - times).max() <= exact), np.inf
+    )
+    return max(stored, ROUNDING_REACH * 10.0**-decimals)
 
 
 def _ragged(times: np.ndarray, step: float) -> bool:
@@ -75,30 +114,6 @@ def report_rate(times: np.ndarray, step: float, source: str) -> None:
             f"In {source} there is a row every {own:.6g}, in training every {step:.6g}; rows are placed by "
             "their time. If the units differ, set --time-scale."
         )
-
-
-def sightings_of(table: pd.DataFrame, layout: Layout, basis: Basis) -> list[Sighting]:
-    """Readings in long form, grouped by time."""
-    source, times = table.attrs["source"], layout.clock.numbers(table.index)
-    names = {name: find_name(name, layout.variables) for name in table["variable"].unique()}
-    if unknown := [name for name, match in names.items() if match is None]:
-        raise FullfieldError(
-            f"{source}: the variable {listing(unknown)} is not one of {listing(layout.variables)}."
-        )
-    variable = table["variable"].map(lambda name: layout.variables.index(str(names[name]))).to_numpy(int)
-    probe = probe_in(layout, basis, positions_in(table.drop(columns="value"), layout, source))
-    if probe.blind.all():
-        raise FullfieldError(
-            f"{source}: no reading has a position inside the field; check {listing(layout.axes)}."
-        )
-    if probe.blind.any():
-        note(f"{source}: {probe.blind.sum()} readings outside the field or inside its mask are left out.")
-    values = table["value"].to_numpy(float)
-    noise = table["noise"].to_numpy(float) if "noise" in table else np.full(len(table), np.nan)
-    return [
-        Sighting(times[i[0]], Probe(probe.points[i], probe.shares[i]), variable[i], values[i], noise[i])
-        for i in np.split(np.arange(len(times)), np.flatnonzero(np.diff(times)) + 1)
-    ]
 
 
 def chosen_rows(times: np.ndarray, wanted: Times | None, clock: Clock) -> np.ndarray:

@@ -86,9 +86,9 @@ class Sites:
         lazy: bool = False,
     ) -> xr.Dataset:
         """Label `compute(rows, points)`: at once if the result is small, else lazily with Dask."""
-        names, layout, dtype, count = self.names(std), self.layout, basis.rows.dtype, len(time)
+        names, layout, dtype, count = self.names(std), self.layout, basis.dtype, len(time)
         cell = len(names) * dtype.itemsize
-        in_memory = isinstance(basis.rows, np.ndarray) or self.probe is not None
+        in_memory = basis.in_memory or self.probe is not None
         if in_memory and not lazy and count * layout.size * cell <= EAGER_BYTES:
             return layout.dataset(dict(zip(names, compute(np.arange(count), slice(None)), strict=True)), time)
         import dask.array

@@ -9,11 +9,11 @@ from fullfield import basis
 from fullfield.field import Field
 from fullfield.field.passes import Blocks
 from fullfield.messages import FullfieldError
-from fullfield.methods.auto.fitting import Plan, prepare
 from fullfield.placement.offer import Offer
 from fullfield.placement.rules import Rules
 from fullfield.placement.screen import Screen
 from fullfield.placement.validate import Validator
+from fullfield.reduced.preparing import Plan, prepare
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,10 @@ class Pool:
     def validator(self, sites: np.ndarray, shift: int = 0) -> Validator:
         """With a `shift`, the survey also has the values that many grid points to each side."""
         channels, slots = self.offer.channels(sites)
-        channels, clean = channels.observed(self.survey.corners(channels.variable, channels.probe.points))
-        plan = Plan(self.sample, None, self.sample, shift)
-        prepared = prepare(
-            self.field, self.survey, plan, channels.with_noise(self.levels), clean, seed=self.seed
-        )
-        data = prepared.study.data
-        weights = self.weights[:, np.isin(self.sample, prepared.sample)] * data.sample.any(0)
+        channels, _ = channels.observed(self.survey.corners(channels.variable, channels.probe.points))
+        plan = Plan(self.sample, self.sample, shift)
+        data, _ = prepare(self.field, self.survey, plan, channels.with_noise(self.levels), seed=self.seed)
+        weights = self.weights[:, np.isin(self.sample, data.sample)] * (data.whole.sample.spread > 0)
         if not weights.any():
             raise FullfieldError(f"{self.field.source} is masked or constant in the --focus; choose another.")
         return Validator(data, slots, weights, self.rules.take(sites))
@@ -56,11 +53,9 @@ class Pool:
     ) -> tuple["Pool", np.ndarray, np.ndarray]:
         """The last pass: the pool with the best bidders surveyed, their sites, and the field's spread."""
         survey, measured = self.survey, self.offer.measured
-        gains = np.divide(1, survey.scales, out=np.zeros_like(survey.scales), where=survey.scales > 0)[
-            measured
-        ]
+        gains = basis.gains_of(survey.scales)[measured]
         noise = np.square(np.nan_to_num(self.levels[measured]) * gains)
-        shared = coefficients.T / len(coefficients), measured, gains, noise, allowed, screen.bids
+        shared = coefficients, survey.varying, measured, gains, noise, allowed, screen.bids
         spreads, highest = [], np.full(screen.lost.shape[1], -np.inf)
         best, values = (
             np.zeros(len(highest), int),
@@ -82,7 +77,8 @@ class Pool:
 def _block_bids(
     columns: list[np.ndarray],
     points: slice,
-    projection: np.ndarray,
+    coefficients: np.ndarray,
+    varying: np.ndarray,
     measured: np.ndarray,
     gains: np.ndarray,
     noise: np.ndarray,
@@ -91,9 +87,7 @@ def _block_bids(
 ) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
     """A block's spread; and for each sensor, the best bid's gain, point and values."""
     bidding, dtype = allowed[points].any(), np.result_type(np.float32, *columns)
-    patch = basis.Patch(
-        basis.block_modes(columns, points, projection[: None if bidding else 0].astype(dtype), None)
-    )
+    patch = basis.patch_of(columns, coefficients[:, : None if bidding else 0].astype(dtype), varying)
     spread = np.where(np.isnan(patch.mean), np.nan, patch.spread)
     if not bidding:
         return spread, ()

@@ -13,15 +13,15 @@ def adjoint(matrices: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Prior:
-    """A Gaussian state x, independent between frequency bands. A site reads `sight.T @ x + noise`."""
+    """A Gaussian state x, independent between frequency bands. A site reads `operator.T @ x + noise`."""
 
-    sight: np.ndarray  # (mode, channel, site); zero for a channel that the site lacks
+    operator: np.ndarray  # (mode, channel, site); zero for a channel that the site lacks
     noise: np.ndarray  # (channel, site) variance
     spectrum: np.ndarray  # (band, mode, mode); its mean is the covariance. One band if time does not help.
     weight: np.ndarray  # (mode, mode): an error e in x costs eᵀ weight e
 
     def take(self, sites: np.ndarray | list[int]) -> "Prior":
-        return replace(self, sight=self.sight[:, :, sites], noise=self.noise[:, sites])
+        return replace(self, operator=self.operator[:, :, sites], noise=self.noise[:, sites])
 
 
 class Posterior:
@@ -31,7 +31,7 @@ class Posterior:
         self.prior, self.chosen = prior, list[int]()
         self.covariance = prior.spectrum.copy()
         self.noise = prior.noise + NOISE_FLOOR
-        self.sight = np.ascontiguousarray(prior.sight, float)
+        self.operator = np.ascontiguousarray(prior.operator, float)
         # For the channels H of every site, as (channel, channel, band, site): Hᵀ P H and Hᵀ P weight P H.
         self.own = np.stack([self._forms(band) for band in self.covariance], 2)
         self.reach = np.stack([self._forms(band @ prior.weight @ band) for band in self.covariance], 2)
@@ -52,9 +52,9 @@ class Posterior:
         return total
 
     def add(self, site: int) -> None:
-        sight = self.sight[:, :, site]
-        cross = self.covariance @ sight
-        root = np.linalg.cholesky(sight.T @ cross + np.diag(self.noise[:, site]))
+        operator = self.operator[:, :, site]
+        cross = self.covariance @ operator
+        root = np.linalg.cholesky(operator.T @ cross + np.diag(self.noise[:, site]))
         self._update(cross @ adjoint(np.linalg.inv(root)), -1)
         self.chosen.append(site)
 
@@ -65,11 +65,11 @@ class Posterior:
     def lost(self, site: int) -> np.ndarray:
         """U such that P grows by U Uᴴ without `site`. From the prior, as undoing a step loses digits."""
         order = [*(other for other in self.chosen if other != site), site]
-        sight = self.sight[:, :, order].swapaxes(1, 2).reshape(len(self.sight), -1)
-        cross = self.prior.spectrum @ sight
-        joint = sight.T @ cross + np.diag(self.noise[:, order].T.ravel())
+        operator = self.operator[:, :, order].swapaxes(1, 2).reshape(len(self.operator), -1)
+        cross = self.prior.spectrum @ operator
+        joint = operator.T @ cross + np.diag(self.noise[:, order].T.ravel())
         root = np.linalg.cholesky(joint)
-        return cross @ np.linalg.solve(adjoint(root), np.eye(sight.shape[1])[None, :, -len(self.noise) :])
+        return cross @ np.linalg.solve(adjoint(root), np.eye(operator.shape[1])[None, :, -len(self.noise) :])
 
     def _update(self, factor: np.ndarray, sign: int) -> None:
         weighted = self.prior.weight @ factor
@@ -87,10 +87,10 @@ class Posterior:
         if np.iscomplexobj(vectors):
             real, imaginary = self._seen(np.stack([vectors.real, vectors.imag]))
             return real + 1j * imaginary
-        return np.tensordot(vectors, self.sight, 1)
+        return np.tensordot(vectors, self.operator, 1)
 
     def _forms(self, matrix: np.ndarray) -> np.ndarray:
-        real = np.einsum("kcs,kds->cds", self.sight, self._seen(matrix.real))
+        real = np.einsum("kcs,kds->cds", self.operator, self._seen(matrix.real))
         if not np.iscomplexobj(matrix):
             return real
-        return real + 1j * np.einsum("kcs,kds->cds", self.sight, self._seen(matrix.imag))
+        return real + 1j * np.einsum("kcs,kds->cds", self.operator, self._seen(matrix.imag))

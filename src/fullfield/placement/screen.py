@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fullfield import gaussian
+from fullfield.numerics import gaussian
 from fullfield.placement.prior import NOISE_FLOOR, Prior
 from fullfield.placement.rules import Rules
 
@@ -44,9 +44,9 @@ class Screen:
     @classmethod
     def of(cls, layout: Prior) -> "Screen":
         """`layout` has the chosen sites only, and a state of unit covariance."""
-        modes, channels, sensors = layout.sight.shape
-        sight, noise = layout.sight.reshape(modes, -1).T, layout.noise.ravel() + NOISE_FLOOR
-        update = gaussian.condition(np.eye(modes), sight.astype(float), noise)
+        modes, channels, sensors = layout.operator.shape
+        operator, noise = layout.operator.reshape(modes, -1).T, layout.noise.ravel() + NOISE_FLOOR
+        update = gaussian.condition(np.eye(modes), operator.astype(float), noise)
         root = gaussian.square_root(update.covariance)
         weight, axes = np.linalg.eigh(root.T @ layout.weight @ root)
         lost = np.linalg.solve(root @ axes, update.gain / np.sqrt(update.precision))

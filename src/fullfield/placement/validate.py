@@ -6,21 +6,23 @@ from functools import cached_property
 import numpy as np
 
 from fullfield.messages import track
-from fullfield.methods.auto.dynamics import Recipe, choose_recipe
-from fullfield.methods.auto.local import Kernel, first_kernel, tuned_kernel
-from fullfield.methods.auto.training import Fold, Training
-from fullfield.methods.auto.window import Shape, choose_shapes
-from fullfield.methods.protocol import Record
+from fullfield.methods.auto.experts import window
 from fullfield.metrics import ratio
 from fullfield.placement.experts import Kriging, Smoother, Task, windowed
 from fullfield.placement.prior import Prior
 from fullfield.placement.rules import Rules
 from fullfield.placement.search import choose
+from fullfield.reduced.covariance import Kernel, tuned_kernel
+from fullfield.reduced.evolution import Evolution
+from fullfield.reduced.training import Fold, Training
 from fullfield.threads import pool
 
 BLENDS = np.linspace(0, 1, 5)  # the local expert's share of the estimate
 HOPELESS = 1.2  # an expert whose error is this many times another's, on sensors at random
 MOST_WINDOW_VALUES = 20_000  # snapshots × channels, as it is refitted for every layout
+FEWEST_PILOT_SENSORS = 8
+PILOT_STRIDE = 3  # through the sample, while settings are tuned
+ROUNDING = 1e-9  # per cent
 
 Expert = Smoother | Kriging
 
@@ -33,50 +35,47 @@ class Validator:
     slots: np.ndarray
     weights: np.ndarray
     rules: Rules
-    recipe: Recipe | None = None  # None for an expert that is not in use
+    evolution: Evolution | None = None  # None for an expert that is not in use
     kernel: Kernel | None = None
-    shape: Shape | None = None  # the window expert has no Gaussian model to search on, but it judges
+    window_settings: window.Settings | None = None  # it has no Gaussian model to search on, but it judges
 
     def tuned(self, count: int) -> "Validator":
         """With the experts that have a chance, set for about `count` sensors.
 
         Those sensors are spread blindly: chosen ones would flatter the sample covariance.
         """
-        marks = np.linspace(0, self.slots.shape[1], 2 * max(count, 8) + 1)[1::2]
+        marks = np.linspace(0, self.slots.shape[1], 2 * max(count, FEWEST_PILOT_SENSORS) + 1)[1::2]
         sites = np.unique(marks.astype(int)).tolist()
-        pilot = self._reading(sites, self.data.sample[:, :, ::3].copy())
-        pilot = replace(pilot, sample_positions=pilot.sample_positions[::3])
-        trial = replace(self, recipe=choose_recipe(self.data), kernel=first_kernel(pilot))
+        pilot = replace(self._reading(sites), sample=self.data.sample[::PILOT_STRIDE], shift=0)
+        trial = replace(self, evolution=Evolution.tuned(self.data), kernel=Kernel.first(pilot))
         curves = _relative(trial._sums(0, sites))
-        errors, lag = curves[-1], (curves[:, -1] + 1e-9) / (curves[:, 0] + 1e-9)
-        smoother_leads, kriging_leads = lag.max() > HOPELESS, lag.min() < 1 / HOPELESS
-        if len(pilot.times) * len(pilot.noise) <= MOST_WINDOW_VALUES:
-            shapes = choose_shapes(pilot, (errors.min() / 100) ** 2, neural=False)
-            trial = replace(trial, shape=shapes[0] if shapes else None)
-        if trial.shape and HOPELESS * _relative(trial._sums(0, sites))[-1, -1] > errors.min():
-            trial = replace(trial, shape=None)
+        best = curves[-1].min()
+        kriging, smoother = curves[:, -1] + ROUNDING, curves[:, 0] + ROUNDING
+        smoother_leads, kriging_leads = (
+            (kriging > HOPELESS * smoother).any(),
+            (smoother > HOPELESS * kriging).any(),
+        )
+        if pilot.readings.size <= MOST_WINDOW_VALUES and (
+            found := window.tuned_settings(pilot, (best / 100) ** 2, False)
+        ):
+            with_window = replace(trial, window_settings=found[0])
+            if HOPELESS * _relative(with_window._sums(0, sites))[-1, -1] <= best:
+                trial = with_window
         if smoother_leads and not kriging_leads:
             return replace(trial, kernel=None)
-        recipe = None if kriging_leads and not smoother_leads else trial.recipe
-        return replace(trial, recipe=recipe, kernel=tuned_kernel(pilot, first_kernel(pilot)))
+        evolution = None if kriging_leads and not smoother_leads else trial.evolution
+        return replace(trial, evolution=evolution, kernel=tuned_kernel(pilot))
 
-    def _reading(self, sites: list[int], sample: np.ndarray) -> Training:
+    def _reading(self, sites: list[int]) -> Training:
         """The data with the channels of these sites only."""
-        data, channels = self.data, self.task(self.data.whole).channels(sites)[0]
-        own = {
-            name: getattr(data, name)[..., channels] for name in ("clean", "readings", "noise", "variable")
-        }
-        record = Record(data.record.times, data.record.values[:, channels])
-        return replace(
-            data, sample=sample, record=record, beside=None, positions=data.positions[channels], **own
-        )
+        return self.data.with_channels(self.task(self.data.whole).channels(sites)[0])
 
     def task(self, fold: Fold) -> Task:
         return Task(fold, self.slots, self.weights)
 
     def experts(self, fold: Fold) -> list[Expert]:
         task = self.task(fold)
-        smoother: list[Expert] = [Smoother(task, self.recipe)] if self.recipe else []
+        smoother: list[Expert] = [Smoother(task, self.evolution)] if self.evolution else []
         return smoother + ([Kriging(task, self.kernel)] if self.kernel else [])
 
     def priors(self) -> list[Prior]:
@@ -108,15 +107,17 @@ class Validator:
     def _sums(self, index: int, sites: list[int], losses: bool = False) -> np.ndarray:
         """Squared errors as (layout, estimator, variable): of the first 0, 1, ... sensors, then less each."""
         fold, counted = self.data.folds[index], self._by_fold[index][0].task.scored
-        dynamic = self.recipe is not None and self.recipe.ridge < np.inf
+        dynamic = self.evolution is not None and self.evolution.penalty < np.inf
         rows, reach = windowed(fold, int((self.slots[:, sites] >= 0).sum()), dynamic)
         trials = [expert.trial(sites, rows, reach) for expert in self._by_fold[index]]
-        truth = (self.data.sample[rows] - fold.sample[-3])[:, counted].astype(float)
+        truth = fold.anomalies(rows)[:, counted].astype(float)
+        unknown = np.isnan(truth)
         owner = np.nonzero(counted)[0]
         by_variable = np.eye(len(counted))[owner] * self.weights[counted][:, None]
         shares = np.array([(1 - BLENDS) ** 2, 2 * BLENDS * (1 - BLENDS), BLENDS**2]).T
 
         def squares(misses: list[np.ndarray]) -> np.ndarray:
+            misses = [np.where(unknown, 0, miss) for miss in misses] if unknown.any() else misses
             pairs = (0, 0), (0, -1), (-1, -1)
             return shares @ [np.einsum("tv,tv->v", misses[a], misses[b]) for a, b in pairs] @ by_variable
 
@@ -126,16 +127,17 @@ class Validator:
             sums.append(squares(misses))
         for sensor in range(len(sites) * losses):
             sums.append(squares([miss + t.without(sensor) for miss, t in zip(misses, trials, strict=True)]))
-        if self.shape is None:
+        if self.window_settings is None:
             return np.array(sums)
         layouts = [sites[: k + 1] for k in range(len(sites))]
         layouts += [sites[:k] + sites[k + 1 :] for k in range(len(sites) * losses)]
-        sample, own, windows = self.data.sample[:, counted], np.isin(fold.scored, rows), []
-        for layout in [[], *layouts]:
+        modes, windows = fold.sample.modes[:, counted], [squares([truth])[:1]]
+        for layout in layouts:
             miss = truth
             if layout:
-                estimate = self.shape.held_out(replace(fold, data=self._reading(layout, sample)))[0]
-                miss = sample[rows] - estimate[own]
+                own = Fold(self._reading(layout), fold.train, fold.test)
+                coefficients, _ = self.window_settings.learn(own).predict(own.record, self.data.times[rows])
+                miss = truth - coefficients @ modes
             windows.append(squares([miss])[:1])
         return np.concatenate([sums, windows], 1)
 

@@ -143,7 +143,8 @@ def sensor_map(
     """Sensors over the fluctuations that they have to catch, or over the field if it is steady."""
     layout, variables, kind = result.layout, result.layout.variables, "Fluctuation RMS"
     if isinstance(result, Model):
-        mean, spread = result.basis.rows[-3], result.basis.rows[-2]
+        statistics = result.basis.statistics
+        mean, spread = statistics.mean, statistics.spread
         kind, spread = (kind, spread + 0 * mean) if np.nansum(spread) else ("Magnitude", abs(mean))
     else:
         spread = result.spread

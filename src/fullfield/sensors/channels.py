@@ -80,6 +80,17 @@ class Channels:
         sensors, first, counts = np.unique(self.sensors, return_index=True, return_counts=True)
         return {str(s): self.names[i] for s, i, n in zip(sensors, first, counts, strict=True) if n == 1}
 
+    def take(self, index: np.ndarray) -> "Channels":
+        names, sensors = (tuple(labels[i] for i in index) for labels in (self.names, self.sensors))
+        return Channels(
+            names,
+            sensors,
+            self.variable[index],
+            self.positions[index],
+            self.noise[index],
+            self.probe.take(index),
+        )
+
     def corners(self, columns: Sequence[np.ndarray], points: slice) -> np.ndarray:
         """From (time, point) arrays on a block, a (time, channel, corner) array: zero outside the block."""
         values = np.zeros((len(columns[0]), *self.probe.points.shape))

@@ -34,6 +34,9 @@ class Probe:
     def blind(self) -> np.ndarray:
         return abs(self.shares).sum(1) == 0
 
+    def take(self, rows: np.ndarray) -> "Probe":
+        return Probe(self.points[rows], self.shares[rows])
+
     def among(self, valid: np.ndarray) -> "Probe":
         """Use only the corners marked `valid`, which is shaped like `points`."""
         shares = self.shares * valid

@@ -1,181 +1,157 @@
-"""Finding channels that are stuck, spiking or drifting against the others."""
+"""The fault detector: deciding, row by row, which readings the estimate follows.
+
+A reading that disagrees with its prediction has three explanations.
+
+1. Noise, or a change that affects most channels. Then it does not stand out from the others, and `adaptation`
+   raises a level instead.
+2. Something real near its sensor. Then the neighbours are likely to deviate the same way.
+3. A fault. Then they are not.
+
+The likelier of the last two decides whether the estimate follows the reading. If it does not, the reading is
+set aside, but the band around its sensor still reaches it; see `blend`.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from fullfield.methods.auto.kalman import Sight, Step
+from fullfield.methods.auto.limits import LEAST_SCORE, NEGLIGIBLE, Limits
+from fullfield.methods.auto.residuals import Residuals
+from fullfield.numerics import kernels
+from fullfield.reduced.domain import Domain
 
-MEMORY = 1 / 16  # the weight of each row in a channel's running bias
-NEGLIGIBLE = 0.05  # of the fluctuation RMS: a smaller disagreement is never called a fault
+MEMORY = 16  # steps in a channel's running mean square; a fault that has ended is forgotten in about as many
+MOST_FAULTY = 1 / 3  # of the channels in one row: the rest must be a clear majority
+FEW_ROWS = 2  # times the limit on the energy, for a mean over fewer rows than MEMORY
+RETURN = 1 / 3  # of the limit on its score, which a channel that was set aside must come under
+MEDIAN_SCORE = 0.675  # of a standard Gaussian, sign apart
+FEWEST_FOR_MEDIAN = 3
+
+# The odds of an event against a fault. With these, one close neighbour or two at the usual distance suffice.
+PRIOR_ODDS = 0.1  # sensors fail more often than flows leave their training range
 NEIGHBOURS = 4
-QUIET = 0.3  # the least mean squared score that a typical channel is credited with
-ABSURD = 300  # fluctuation RMSs from the mean: a logger's code for no value, or a wrong unit
+AGREES_BY_CHANCE = 0.03  # the probability that a faulty sensor's neighbour deviates the same way
+AGREES_FAR, AGREES_CLOSE = 0.2, 0.9  # the same in an event, from a distant neighbour to one at the same place
+EVENT_SIZE = kernels.Matern(length=0.6)  # in sensor pitches: how that probability falls with distance
+AGREEING_SCORE = 3  # to agree, a neighbour must deviate by so many standard deviations,
+AGREEING_SHARE = 0.2  # and by this share of the suspect's deviation
+
+# The residuals of the row without some channels, and the discrepancy that it then finds at every channel.
+Judge = Callable[[np.ndarray], tuple[Residuals, np.ndarray | float]]
 
 
-@dataclass(frozen=True)
-class Limits:
-    """What healthy channels stayed within during cross-validation, with a margin."""
+class FaultDetector:
+    def __init__(
+        self, domain: Domain, limits: Limits, trusted: np.ndarray, faulty: np.ndarray | None = None
+    ) -> None:
+        self.domain, self.suspectable, self.count = domain, ~trusted, len(trusted)
+        self.score_limit, self.reading_limit, self.energy_limit = limits.score, limits.reading, limits.energy
+        # Under this, neither a reading's own score nor its channel's energy can make it a suspect.
+        self.calm_score = min(LEAST_SCORE, np.sqrt(self.energy_limit.min()))
+        self.aside = np.zeros(self.count, bool) if faulty is None else faulty.copy()
+        self.energy = np.where(self.aside, self.score_limit**2, 1)
+        self.believed = np.zeros(self.count, bool)  # suspects of the last row that their neighbours backed
 
-    spike: float  # in standard deviations of the prediction from the other channels
-    bias: float  # the same, for the running mean
-    scatter: float  # a channel's running mean square over that of the typical channel
-    movement: np.ndarray  # each channel's RMS change over a step; zero if it often stands still
-    neighbours: np.ndarray  # (channel, k): the closest channels of the same variable; -1 for none
-
-    @classmethod
-    def learn(
-        cls, scores: list[np.ndarray], readings: np.ndarray, variable: np.ndarray, positions: np.ndarray
-    ) -> "Limits":
-        """`scores` are held-out (row, channel) residuals in standard deviations."""
-        spike = bias = scatter = 0.0
-        for block in scores:
-            mean, square = np.zeros(block.shape[1]), np.ones(block.shape[1])
-            for row in np.nan_to_num(block):
-                mean += MEMORY * (row - mean)
-                square += MEMORY * (row**2 - square)
-                spike, bias = max(spike, abs(row).max()), max(bias, abs(mean).max())
-                scatter = max(scatter, square.max() / max(np.sort(square)[len(row) // 2], QUIET))
-        changes = np.nan_to_num(np.diff(readings, axis=0), nan=1e-9)
-        movement = np.sqrt(np.square(changes).mean(0)) * ((changes == 0).mean(0) < 0.2)
-        neighbours = np.full((len(variable), NEIGHBOURS), -1)
-        for channel in np.flatnonzero(variable >= 0):
-            kin = np.flatnonzero(variable == variable[channel])
-            kin = kin[kin != channel]
-            closest = kin[np.argsort(np.square(positions[kin] - positions[channel]).sum(1))[:NEIGHBOURS]]
-            neighbours[channel, : len(closest)] = closest
-        limits = np.clip([1.5 * spike, 1.5 * bias, 3 * scatter], [7, 2, 10], [15, 6, 100]).tolist()
-        return cls(limits[0], limits[1], limits[2], movement, neighbours)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """One row against its predictions: each from the past and from the other channels in use."""
-
-    step: Step
-    used: np.ndarray
-    count: int  # of the channels in use
-    error: np.ndarray  # zero where there is no reading
-    precision: np.ndarray
-    score: np.ndarray  # the error in standard deviations
-
-    @classmethod
-    def of(cls, step: Step, sight: Sight, values: np.ndarray, used: np.ndarray) -> "Verdict":
-        update, count = step.stage.update, len(step.innovation)
-        error, precision = update.solve(step.innovation) / update.precision, update.precision
-        if count < len(used):
-            unused, order = sight.operator[~used], np.argsort(np.argsort(~used, kind="stable"))
-            doubt = ((unused @ update.covariance) * unused).sum(1).clip(0) + sight.noise[~used]
-            error = np.concatenate([error, np.nan_to_num(values[~used] - unused @ step.state)])[order]
-            precision = np.concatenate([precision, 1 / doubt])[order]
-        return cls(step, used, count, error, precision, error * np.sqrt(precision))
-
-
-class Watch:
-    """Follows one record and decides, row by row, which channels to use."""
-
-    def __init__(self, limits: Limits, trusted: np.ndarray, step: float) -> None:
-        self.limits, self.suspect, self.step = limits, ~trusted, step
-        count = len(trusted)
-        self.bias, self.square, self.out = np.zeros(count), np.ones(count), np.zeros(count, bool)
-        self.size, self.erratic = np.zeros(count), np.zeros(count, bool)
-        self.frozen = 0  # rows for which no channel has moved
-        self.last, self.quantum = np.full(count, np.nan), np.full(count, np.inf)
-        self.held: np.ndarray | None = None  # for how many rows, while most other channels moved
-        self.since, self.time = np.zeros(count), 0.0
-
-    def stuck(self, time: float, values: np.ndarray) -> np.ndarray | None:
-        """Channels that hold a value, while most others move, for longer than their resolution explains."""
-        change, before, self.time = abs(values - self.last), self.time, time
-        np.copyto(self.last, values, where=values == values)
-        np.minimum(self.quantum, change, out=self.quantum, where=(moved := change > 0))
-        if np.count_nonzero(change) == len(change):
-            self.frozen = 0
-            self.held = None if self.held is None or moved.all() else self.held * ~moved
-            return None
-        same, rows = change == 0, np.zeros(len(change)) if self.held is None else self.held
-        self.frozen = 0 if moved.any() else self.frozen + 1
-        self.since = np.where(rows == 0, before, self.since)
-        self.held = rows * ~moved + same * (moved.sum() >= same.sum())
-        steps = np.fmin(self.held, (time - self.since) / self.step)
-        expected, resolution = self.limits.movement * np.sqrt(steps), np.nan_to_num(self.quantum, posinf=0)
-        return same & self.suspect & (steps >= 5) & (expected > np.maximum(5 * resolution, NEGLIGIBLE))
-
-    def screen(
-        self, trial: Callable[[np.ndarray], Step], sight: Sight, values: np.ndarray, present: np.ndarray
-    ) -> Verdict:
-        """Set the worst channels aside until the rest agree, then readmit all that do not stand out."""
-
-        def judge(out: np.ndarray) -> tuple[Verdict, np.ndarray]:
-            used = present & ~out
-            verdict = Verdict.of(trial(used), sight, values, used)
-            lasting = self.bias * np.sign(verdict.score) * (self.limits.spike / self.limits.bias)
-            return verdict, np.maximum(abs(verdict.score), lasting) / self.limits.spike
-
-        if np.count_nonzero(absurd := abs(values) > ABSURD):
-            present = present & ~(absurd & self.suspect)
-        self._find_erratic()
-        out = (self.out | self.erratic) & present
-        verdict, severity = judge(out)
-        if not (np.count_nonzero(severity > 1) or np.count_nonzero(out)):
-            return verdict
-        for _ in range(8):
-            worst = severity * (verdict.used & self.suspect & (abs(verdict.error) > NEGLIGIBLE))
-            room = present.sum() // 3 - out.sum()
-            if worst.max() <= 1 or room <= 0:
+    def screen(self, judge: Judge, present: np.ndarray, stuck: np.ndarray) -> Residuals:
+        """Set the worst channels aside until the rest agree, then take back all that do not look faulty."""
+        aside = (self.aside | stuck) & present
+        residuals, discrepancy = judge(aside)
+        self.believed = np.zeros(self.count, bool)
+        if abs(residuals.scores).max() < self.calm_score and not aside.any():
+            return residuals
+        severity = self._severity(residuals, discrepancy)
+        # A fault disturbs its neighbours, so the worst goes alone. Doubling keeps the rounds few.
+        for batch in 2 ** np.arange(self.count.bit_length()):
+            candidates = np.flatnonzero((severity > 1) & ~aside)
+            room = int(MOST_FAULTY * present.sum()) - aside.sum()
+            if room <= 0 or not len(candidates):
                 break
-            order = np.argsort(-worst)[:room]
-            out[order[worst[order] > max(1, 0.8 * worst.max())]] = True
-            verdict, severity = judge(out)
-        if not out.any():
-            return verdict
-        guilty = self._guilty(verdict, severity, sight, np.where(present, values, 0), out)
-        return verdict if (guilty == out).all() else judge(guilty)[0]
+            aside[candidates[np.argsort(-severity[candidates])[: min(batch, room)]]] = True
+            residuals, discrepancy = judge(aside)
+            severity = self._severity(residuals, discrepancy)
+        if not aside.any():
+            return residuals
+        spread = self._common_spread(residuals, present)
+        faulty = aside & (self._severity(residuals, discrepancy, spread) > 1)
+        if faulty.any():
+            self.believed = self._event_odds(judge, faulty, present & ~stuck, spread) > 1
+            faulty &= ~self.believed
+        faulty |= stuck & present
+        return residuals if (faulty == aside).all() else judge(faulty)[0]
 
-    def _guilty(
-        self, verdict: Verdict, severity: np.ndarray, sight: Sight, values: np.ndarray, out: np.ndarray
+    def accuse(self, channel: int, energy: float) -> None:
+        """Make a suspect of a channel whose mean squared score over the last few rows is `energy`."""
+        room = self.aside.sum() < int(MOST_FAULTY * self.count)
+        if room and self.suspectable[channel] and energy > FEW_ROWS * self.energy_limit[channel]:
+            self.aside[channel] = True
+            self.energy = self.energy.copy()
+            self.energy[channel] = min(energy, self.score_limit[channel] ** 2)
+
+    def accept(self, residuals: Residuals, present: np.ndarray, steps: float) -> None:
+        """`steps`, up to 1, have passed since the last row: faster rows are no fresh evidence."""
+        # Clipped, so that one spike does not pass for a lasting fault.
+        squares = np.square(np.minimum(abs(residuals.scores[: self.count]), self.score_limit))
+        self.energy = self.energy + (squares - self.energy) * present * (steps / MEMORY)
+        np.logical_not(residuals.observation.used[: self.count], out=self.aside, where=present)
+
+    def _severity(
+        self, residuals: Residuals, discrepancy: np.ndarray | float, spread: np.ndarray | float = 1
     ) -> np.ndarray:
-        """Those of the channels left `out` that stand out from the rest, with no neighbours to back them."""
-        usual = max(np.median(abs(verdict.score[verdict.used])) / 0.675, 1) if verdict.count else 1
-        guilty = out & (severity > usual * np.where(self.out, 0.6, 1)) & (abs(verdict.error) > NEGLIGIBLE)
-        # A gust shows in the residuals, a sudden change in the forecast's error, a lasting one in the values.
-        surprise = (values - sight.operator @ verdict.step.forecast) * (verdict.used | out)
-        expected = ((sight.operator @ verdict.step.stage.prior) * sight.operator).sum(1) + sight.noise
-        guilty &= ~self._corroborated(verdict.error, severity)
-        guilty &= ~self._corroborated(surprise, 1.0 * (surprise**2 > 9 * usual**2 * expected))
-        if guilty.sum() >= max((verdict.count + out.sum()) // 3, 3):  # too many to be faults
-            guilty[:] = False
-        return (guilty | (out & self.erratic)) & ~self._corroborated(values, 1.0 * (abs(values) > 3))
+        """For each channel, its worst statistic as a multiple of that statistic's limit."""
+        values = residuals.values[: self.count]
+        readings = np.nan_to_num(residuals.observation.values[: self.count])
+        scores = abs(residuals.scores[: self.count]) / spread
+        spike = scores / np.where(self.aside, RETURN * self.score_limit, self.score_limit)
+        # In an intermittent flow huge scores are usual, but readings far larger than any event are not.
+        outsize = np.minimum(abs(readings) / self.reading_limit, scores / LEAST_SCORE)
+        # A faulty channel raises its neighbours' energy too, so a new suspect must also disagree now.
+        energy = self.energy / max(np.median(self.energy), 1)
+        lasting = np.sqrt(np.where(self.aside, energy, np.minimum(energy, scores**2)) / self.energy_limit)
+        matters = abs(values + discrepancy) > NEGLIGIBLE
+        sudden = np.maximum(spike, outsize) * matters
+        return np.maximum(sudden, lasting * (matters | self.aside)) * self.suspectable
 
-    def _find_erratic(self) -> None:
-        """Channels that scatter far more than the rest. One at a time, since each disturbs its neighbours."""
-        if self.square.max() < 3 or len(self.square) < 4:
-            self.erratic.fill(False)
-            return
-        limit = self.limits.scatter * max(np.median(self.square), QUIET)
-        self.erratic &= self.square > limit / 3
-        candidates = self.square * (self.suspect & ~self.erratic & ~self.out & (self.size > NEGLIGIBLE**2))
-        # Neighbours of a faulty channel lean against it; in a gust they lean with it.
-        candidates *= ~self._corroborated(self.bias, 1.0 * (abs(self.bias) > 0.7))
-        if candidates.max() > limit and self.erratic.sum() < len(candidates) // 3:
-            self.erratic[candidates.argmax()] = True
-            self.square = np.where(self.erratic, self.square, 1)
+    def _common_spread(self, residuals: Residuals, present: np.ndarray) -> np.ndarray:
+        """For each channel, how many times wider than expected the scores of most channels like it are."""
+        scores, group = abs(residuals.scores[: self.count]) / MEDIAN_SCORE, self.domain.group
+        spread = np.full(self.count, max(np.median(scores[present]), 1))
+        for own in (group == g for g in np.unique(group)):
+            if (own & present).sum() >= FEWEST_FOR_MEDIAN:
+                spread[own] = np.maximum(spread[own], np.median(scores[own & present]))
+        return spread
 
-    def _corroborated(self, error: np.ndarray, severity: np.ndarray) -> np.ndarray:
-        """A gust: neighbours that were healthy until now deviate the same way, by a like amount."""
-        neighbours = self.limits.neighbours
-        ratio = error[neighbours] / np.where(error == 0, np.inf, error)[:, None]
-        notable = severity[neighbours] > 0.2 * severity[:, None]
-        witness = (neighbours >= 0) & ~self.out[neighbours] & notable & (ratio > 0.15)
-        core = (witness & (ratio < 4) & (ratio > 0.25)).sum(1) >= np.clip((neighbours >= 0).sum(1), 1, 2)
-        return core | (witness & core[neighbours]).any(1)
+    def _event_odds(
+        self, judge: Judge, suspects: np.ndarray, usable: np.ndarray, spread: np.ndarray
+    ) -> np.ndarray:
+        """The odds that each suspect reads something real: Bayes's rule, a factor for each neighbour."""
+        neighbours, agrees_in_event = self.domain.kept(FaultDetector, lambda: _neighbours(self.domain))
+        near, in_event = neighbours[suspects], agrees_in_event[suspects]
+        heard = (near >= 0) & usable[near]
+        # With the neighbours left out too, the prediction cannot have bent towards them.
+        left_out = suspects | np.isin(np.arange(self.count), near[heard])
+        residuals, discrepancy = judge(left_out)
+        deviation = residuals.values[: self.count] + self._local_part(discrepancy)
+        clear = abs(deviation) * np.sqrt(residuals.precision[: self.count]) > AGREEING_SCORE * spread
+        own = deviation[suspects, None]
+        agrees = clear[near] & (deviation[near] * np.sign(own) > AGREEING_SHARE * abs(own))
+        factors = np.where(agrees, in_event / AGREES_BY_CHANCE, (1 - in_event) / (1 - AGREES_BY_CHANCE))
+        odds = np.zeros(self.count)
+        odds[suspects] = PRIOR_ODDS * factors.prod(1, where=heard)
+        return odds
 
-    def accept(self, verdict: Verdict, present: np.ndarray, share: float) -> None:
-        """`share` is how much of a training step has passed: faster rows are no fresh evidence."""
-        memory = MEMORY * share
-        score = np.minimum(np.maximum(verdict.score, -self.limits.spike), self.limits.spike)
-        np.add(self.bias, memory * (score - self.bias), out=self.bias, where=present)
-        np.add(self.square, memory * (score * score - self.square), out=self.square, where=present)
-        self.size += memory * (np.square(verdict.error) - self.size)
-        np.logical_not(verdict.used, out=self.out, where=present)
+    def _local_part(self, discrepancy: np.ndarray | float) -> np.ndarray:
+        """An event that has lasted is in the discrepancy by now. What all channels share backs no one."""
+        local = discrepancy * np.ones(self.count)
+        for group in np.unique(self.domain.group):
+            own = self.domain.group == group
+            local[own] -= np.median(local[own])
+        return local
+
+
+def _neighbours(domain: Domain) -> tuple[np.ndarray, np.ndarray]:
+    """(channel, rank): the closest of the same variable, or -1; and their chance of sharing an event."""
+    channels = domain.channels
+    distance, neighbours = kernels.nearest_alike(
+        domain.embedded(channels.positions), channels.variable, NEIGHBOURS
+    )
+    return neighbours, AGREES_FAR + (AGREES_CLOSE - AGREES_FAR) * EVENT_SIZE(distance)

@@ -1,173 +1,183 @@
-"""The fitted `auto` method: it follows a record and blends its experts."""
+"""The fitted `auto` method: it follows a record, then blends its experts."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import starmap, zip_longest
+from typing import ClassVar, Self
 
 import numpy as np
 
-from fullfield.methods.auto.estimate import Blend, Decoder, Terms
-from fullfield.methods.auto.kalman import Step
-from fullfield.methods.auto.outlook import Outlook
-from fullfield.methods.auto.tracking import Row, System, Tracker
-from fullfield.methods.auto.window import Window
-from fullfield.methods.protocol import Record, Sighting
-
-EXPERTS = ("dynamics", "window", "local", "periodic", "mean")
-DYNAMICS, WINDOW, LOCAL, PERIODIC, MEAN = range(len(EXPERTS))
-ONLY_DYNAMICS = np.eye(len(EXPERTS))[DYNAMICS]
-Posterior = tuple[np.ndarray, np.ndarray, float]
+from fullfield.basis import Basis
+from fullfield.field import Layout
+from fullfield.messages import FullfieldError
+from fullfield.methods.auto.blend import Blend
+from fullfield.methods.auto.calibration import Calibration
+from fullfield.methods.auto.experts import EXPERTS
+from fullfield.methods.auto.experts.dynamics import Smoother
+from fullfield.methods.auto.experts.protocol import Expert
+from fullfield.methods.auto.limits import Limits
+from fullfield.methods.auto.posterior import Mode, Posterior, State, Summary
+from fullfield.methods.auto.state_space import StateSpace
+from fullfield.methods.auto.tracking import Hindsight, Row, Tracker
+from fullfield.methods.protocol import Tree
+from fullfield.numerics import kalman
+from fullfield.reduced.domain import Domain
+from fullfield.reduced.pairing import Scaling
+from fullfield.sensors import Channels
+from fullfield.sensors.record import Record
 
 
 @dataclass(frozen=True)
 class Stack:
     """How the experts combine, for causal or for two-sided use."""
 
-    weights: np.ndarray  # of EXPERTS
-    window: Window | None
-    rotation: np.ndarray  # the principal axes of the coefficients' usual error
-    window_variance: np.ndarray  # along those axes
-    usual_error: float  # the share of the energy that the dynamics usually expect to miss
-    calibration: np.ndarray  # a factor on each variable's error variance
+    weights: dict[str, float]  # by name; they sum to one
+    calibration: Calibration
 
 
 @dataclass(frozen=True)
 class Auto:
     name: ClassVar[str] = "auto"
 
-    system: System
-    decoder: Decoder
-    two_sided: Stack
-    causal: Stack
-    outlook: Outlook | None
+    scaling: Scaling
+    model: StateSpace
+    limits: Limits
+    bounds: np.ndarray  # (variable, 2): the lower and the upper; infinite where there is none
+    experts: dict[str, Expert]
+    stacks: dict[Mode, Stack]
+
+    @property
+    def usual_range(self) -> tuple[np.ndarray, np.ndarray]:
+        domain, gain = self.model.domain, abs(self.scaling.gain)
+        variance = np.square(domain.operator).sum(1) + self.model.unresolved.variance + domain.noise
+        return self.scaling.offset, np.sqrt(variance.clip(1)) / np.where(gain > 0, gain, np.inf)
+
+    def for_service(self, scaling: Scaling, basis: Basis) -> Self:
+        """A model that was built on the sample, for raw readings and every point of the field."""
+        domain = replace(self.model.domain, basis=basis)
+        return replace(self, scaling=scaling, model=replace(self.model, domain=domain))
 
     def infer(self, record: Record, causal: bool, trusted: np.ndarray) -> Blend:
-        return self._run(
-            lambda tracker: map(tracker.read, record.times.tolist(), record.values),
-            causal,
-            trusted,
-            record.ahead,
-        )
-
-    def follow(self, sightings: list[Sighting], causal: bool) -> Blend:
-        """The estimate from sensors that move."""
-        return self._run(lambda tracker: map(tracker.sight_from, sightings), causal, np.zeros(0, bool))
+        mode = Mode.CAUSAL if causal else Mode.TWO_SIDED
+        return self.blend(self.follow(record, trusted, (mode,))[mode])
 
     def stream(self, trusted: np.ndarray) -> "Stream":
         return Stream(self, trusted)
 
-    def _run(
-        self, steps: Callable[[Tracker], Iterator[Step]], causal: bool, trusted: np.ndarray, ahead: int = 0
-    ) -> Blend:
-        def run(extra: np.ndarray | None) -> tuple[list[Row], Blend]:
-            tracker = Tracker(self.system, self.decoder, trusted, extra)
-            states = map(_filtered, steps(tracker)) if causal else tracker.filter.smooth(steps(tracker))
-            posterior = list(map(_Summary(self, causal), states))
-            if ahead and self.outlook:
-                _look_ahead(self.outlook, tracker.rows, posterior, ahead)
-            return tracker.rows, _blend(self, tracker.rows, posterior, causal, tracker.rows)
+    def follow(self, record: Record, trusted: np.ndarray, modes: tuple[Mode, ...]) -> dict[Mode, Posterior]:
+        """Run the tracker over a record. One pass serves both modes."""
+        found = self._follow(record, Tracker(self.model, self.limits, trusted), modes)
+        if Mode.TWO_SIDED in modes and (
+            hindsight := Hindsight.of(found[Mode.TWO_SIDED].rows, self.model.domain)
+        ):
+            found |= self._follow(
+                record, Tracker(self.model, self.limits, trusted, hindsight), (Mode.TWO_SIDED,)
+            )
+        return found
 
-        rows, blend = run(None)
-        # Hindsight: knowing the noise, start again, so that the first rows gain from it too.
-        return (
-            blend
-            if causal or not (extra := np.median([row.extra for row in rows], 0)).any()
-            else run(extra)[1]
+    def _follow(self, record: Record, tracker: Tracker, modes: tuple[Mode, ...]) -> dict[Mode, Posterior]:
+        summaries = {mode: Summary.of(self.model, mode) for mode in modes}
+        states: dict[Mode, list[State]] = {mode: [] for mode in modes}
+        rows: list[Row] = []
+
+        # A generator, so that the smoother decides how many covariances are in memory at once.
+        def steps() -> Iterator[kalman.Step]:
+            scaled = self.scaling(record.values)
+            for time, values, roaming in zip_longest(record.times.tolist(), scaled, record.roaming):
+                row, step = tracker.read(time, values, roaming)
+                rows.append(row)
+                if summary := summaries.get(Mode.CAUSAL):
+                    states[Mode.CAUSAL].append(summary(step.state, step.stage.update.covariance))
+                yield step
+
+        if summary := summaries.get(Mode.TWO_SIDED):
+            states[Mode.TWO_SIDED] = list(starmap(summary, kalman.smooth(steps(), self.model.familiar.cache)))
+        else:
+            deque(steps(), maxlen=0)
+        return {mode: Posterior.of(summaries[mode], rows, states[mode], record.ahead) for mode in modes}
+
+    def blend(self, posterior: Posterior) -> Blend:
+        """Ask the experts. Each loses weight to the filter by its risk, and by the readings it cannot see."""
+        stack, error = self.stacks[posterior.mode], posterior.error
+        names = [Smoother.name, *(name for name in stack.weights if name != Smoother.name)]
+        predictions = [self.experts[name].estimate(posterior.track) for name in names]
+        seen = np.array([row.own_share for row in posterior.rows])
+        validated = np.array([stack.weights.get(name, 0) for name in names])
+        weights = validated * np.column_stack([seen * error / (error + p.risk) for p in predictions])
+        weights[:, 0] = 1 - weights[:, 1:].sum(1)
+        as_validated = np.minimum(weights, validated).sum(1)
+        return Blend(posterior, predictions, weights, as_validated, stack.calibration, self.bounds)
+
+    def to_tree(self) -> Tree:
+        domain = self.model.domain
+        return {
+            "units": domain.units,
+            "varying": domain.varying,
+            "shares": domain.shares,
+            "bounds": self.bounds,
+            "channels": {
+                "offset": self.scaling.offset,
+                "gain": self.scaling.gain,
+                "operator": domain.operator,
+                "noise": domain.noise,
+            },
+            "dynamics": self.model.to_tree(),
+            "limits": self.limits.to_tree(),
+            "experts": {name: expert.to_tree() for name, expert in self.experts.items()},
+            "stacks": {
+                mode.value: {"weights": stack.weights, "calibration": stack.calibration.to_tree()}
+                for mode, stack in self.stacks.items()
+            },
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree, layout: Layout, channels: Channels, basis: Basis) -> Self:
+        own, known = tree["channels"], {expert.name: expert for expert in EXPERTS}
+        if unknown := set(tree["experts"]) - set(known):
+            raise FullfieldError(f"This model has the expert {min(unknown)!r}; upgrade fullfield to open it.")
+        domain = Domain(
+            layout,
+            basis,
+            channels,
+            tree["units"],
+            tree["varying"],
+            tree["shares"],
+            own["operator"],
+            own["noise"],
+        )
+        stacks = {
+            Mode(key): Stack(stack["weights"], Calibration.from_tree(stack["calibration"]))
+            for key, stack in tree["stacks"].items()
+        }
+        return cls(
+            scaling=Scaling(own["offset"], own["gain"]),
+            model=StateSpace.from_tree(tree["dynamics"], domain),
+            limits=Limits.from_tree(tree["limits"]),
+            bounds=tree["bounds"],
+            experts={name: known[name].from_tree(part) for name, part in tree["experts"].items()},
+            stacks=stacks,
         )
 
 
 class Stream:
+    """The causal path of `Auto.follow` and `Auto.blend`, a row at a time."""
+
     def __init__(self, method: Auto, trusted: np.ndarray) -> None:
-        self.method, self.tracker = method, Tracker(method.system, method.decoder, trusted)
-        self.history, self.summary = deque[Row](), _Summary(method, causal=True)
-        window, periodic = method.causal.window, method.decoder.periodic
-        self.span = max(
-            2 * window.features.step - window.features.lags.min() if window else 0,
-            4 * periodic.step if periodic else 0,
-        )
+        self.method, self.tracker = method, Tracker(method.model, method.limits, trusted)
+        self.summary = Summary.of(method.model, Mode.CAUSAL)
+        self.span = max(method.experts[name].span for name in method.stacks[Mode.CAUSAL].weights)
+        self.times, self.readings = deque[float](), deque[np.ndarray]()
 
     def update(self, time: float, values: np.ndarray) -> Blend:
-        posterior = self.summary(_filtered(self.tracker.read(time, values)))
-        self.history.append(row := self.tracker.rows.pop())
-        while self.history[0].time < time - self.span:
-            self.history.popleft()
-        return _blend(self.method, [row], [posterior], True, self.history)
-
-
-def _look_ahead(outlook: Outlook, rows: list[Row], posterior: list[Posterior], ahead: int) -> None:
-    """Replace the means of the last rows by the outlook's, as far as it reaches."""
-    times = np.array([row.time for row in rows])
-    seen, start = Record(times[:-ahead], np.array([p[0] for p in posterior[:-ahead]])), times[-ahead - 1]
-    for index, mean in enumerate(
-        outlook.forecast(seen, start[None], (times[-ahead:] - start) / outlook.step), -ahead
-    ):
-        if np.isfinite(mean).all():
-            posterior[index] = mean[0], *posterior[index][1:]
-
-
-def _filtered(step: Step) -> tuple[np.ndarray, np.ndarray]:
-    return step.state, step.stage.update.covariance
-
-
-class _Summary:
-    """A state with its variance along the stack's axes, and the share of the energy that it may miss."""
-
-    def __init__(self, method: Auto, causal: bool) -> None:
-        self.rotation, self.shares = (
-            (method.causal if causal else method.two_sided).rotation,
-            method.system.shares,
-        )
-        self.known: dict[int, tuple[np.ndarray, np.ndarray, float]] = {}  # each holds on to its covariance
-
-    def __call__(self, state: tuple[np.ndarray, np.ndarray]) -> Posterior:
-        mean, covariance = state
-        if id(covariance) not in self.known:
-            if len(self.known) > 32:
-                self.known.clear()
-            variance = (covariance @ self.rotation * self.rotation).sum(0).clip(0)
-            self.known[id(covariance)] = (
-                covariance,
-                variance,
-                abs(covariance.diagonal()) @ self.shares + 1e-300,
-            )
-        return mean, *self.known[id(covariance)][1:]
-
-
-def _blend(
-    method: Auto,
-    rows: list[Row],
-    posterior: list[Posterior],
-    causal: bool,
-    history: Iterable[Row],
-) -> Blend:
-    """Join the dynamics' posterior with the other experts. `history` ends with `rows`."""
-    stack, system = method.causal if causal else method.two_sided, method.system
-    mean, variance, error = map(np.array, zip(*posterior, strict=True))
-    unread, unfamiliar, shift, growth, excess = np.array(
-        [(row.unread, *row.conditions) for row in rows], float
-    ).T
-    weights = stack.weights + unread[:, None] * (ONLY_DYNAMICS - stack.weights)
-    if stack.window:
-        record = Record(np.array([row.time for row in history]), np.array([row.values for row in history]))
-        extra = np.array([row.extra for row in rows])[:, system.group]
-        coefficients, harm = stack.window.predict(record, record.times[-len(rows) :], extra)
-        weights[:, WINDOW] = stack.weights[WINDOW] * error / (error + harm)
-        weights[:, LOCAL:] *= 1 - unread[:, None]
-        weights[:, DYNAMICS] = 1 - weights[:, WINDOW:].sum(1)
-    if (shift := shift * (shift > 0.02) * (1 - unread)).any():
-        weights *= 1 - shift[:, None]
-        weights[:, LOCAL] += shift
-    dynamics, window, local, periodic, rest = weights.T[..., None]
-    mean, variance = dynamics * mean, (dynamics + periodic) * variance + rest
-    if stack.window:
-        mean, variance = mean + window * coefficients, variance + window * stack.window_variance
-    # The calibration holds as far as the blend and the dynamics' doubt are the usual ones.
-    usual = np.minimum(stack.usual_error / error, 1) * np.minimum(weights, stack.weights).sum(1)
-    calibration = 1 + usual[:, None] * (stack.calibration - 1)
-    terms = Terms(mean, variance, excess, calibration, local[:, 0], growth, periodic[:, 0])
-    parts = method.decoder, stack.rotation, terms, np.array([row.set_aside for row in rows]), unfamiliar > 0
-    if not weights[:, LOCAL:MEAN].any():
-        return Blend(*parts)
-    completed = Record(np.array([row.time for row in history]), np.array([row.completed for row in history]))
-    return Blend(*parts, completed, np.isnan([row.values for row in rows]), causal)
+        row, step = self.tracker.read(time, self.method.scaling(values))
+        state = self.summary(step.state, step.stage.update.covariance)
+        posterior = Posterior.of(self.summary, [row], [state])
+        if self.span:
+            self.times.append(time)
+            self.readings.append(posterior.track.readings[0])
+            while self.times[0] < time - self.span:
+                self.times.popleft()
+                self.readings.popleft()
+            posterior = posterior.amid(Record(np.array(self.times), np.array(self.readings)))
+        return self.method.blend(posterior)

@@ -1,121 +1,159 @@
-"""Following a record row by row: filter, faults, noise and novelty. Batches and streams both run this."""
+"""Following a record row by row. Batches, streams, moving sensors and validation all come through here."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from fullfield.methods.auto.adapt import FAMILIAR, Conditions, Habits, Levels, Novelty
-from fullfield.methods.auto.dynamics import Dynamics
-from fullfield.methods.auto.estimate import Decoder
-from fullfield.methods.auto.faults import Limits, Verdict, Watch
-from fullfield.methods.auto.kalman import Filter, Sight, Step
-from fullfield.methods.protocol import Sighting
+from fullfield.methods.auto.adaptation import Adaptation
+from fullfield.methods.auto.faults import FaultDetector
+from fullfield.methods.auto.intensity import IntensityMeter
+from fullfield.methods.auto.limits import NEGLIGIBLE, Limits, Statistics
+from fullfield.methods.auto.residuals import Observation, Residuals, residuals_of
+from fullfield.methods.auto.state_space import Levels, Sightings, StateSpace, System
+from fullfield.methods.auto.stuck import HoldDetector
+from fullfield.numerics.kalman import Step
+from fullfield.reduced.domain import Domain
+from fullfield.sensors.record import Roaming
 
-ATTEMPTS = 4  # at one row, while its residuals contradict the noise levels
-
-
-@dataclass(frozen=True)
-class System:
-    """The dynamics, what the channels see of them, and what is normal for both."""
-
-    offset: np.ndarray  # readings are scaled as (value - offset) * gain
-    gain: np.ndarray
-    group: np.ndarray  # of each channel: its variable or, last, no part of the field
-    operator: np.ndarray  # what each channel sees of each mode
-    noise: np.ndarray  # variance of each channel, truncation included
-    shares: np.ndarray  # of the energy, by mode
-    dynamics: Dynamics
-    step: float
-    usual: float  # mean squared standardised residual in cross-validation
-    limits: Limits
-    habits: Habits
+NEARLY_ALL = 0.9  # of the rows: a channel set aside so often was faulty from the start
+FREEDOM = 8  # of a Student's t, by which a row that fits badly is taken to be estimated badly too
+OTHER_PACE = 1e-4  # process noise of 1% of the fluctuations a step, as from a few per cent in frequency
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
+    """What became of one row. Arrays are by channel, and scaled."""
+
     time: float
-    values: np.ndarray  # scaled; NaN where missing or set aside
-    completed: np.ndarray  # the local expert's view of them
-    unread: bool  # whether none of the model's channels is in use, so that only the dynamics can speak
+    readings: np.ndarray  # NaN where missing or set aside
     set_aside: np.ndarray
-    extra: np.ndarray  # noise variance beyond the model's, by group
-    conditions: Conditions
+    statistics: Statistics
+    own_share: float  # of the readings in use, those from the model's own channels
+    system: System
+    roughness: float  # from 1: a factor on the filter's variance, by the misfit of this row and the last few
+    unfamiliar: bool
+    surprise: float  # a variance: how far the whole flow may be from any that the model can describe
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """The noise and the faults of nearly all of a record, which a second pass knows from its first row."""
+
+    levels: Levels
+    faulty: np.ndarray
+
+    @classmethod
+    def of(cls, rows: list[Row], domain: Domain) -> "Hindsight | None":
+        """None if the first pass knew as much from its first row."""
+        noise = np.median([row.system.levels.noise for row in rows], 0)
+        faulty = np.mean([row.set_aside for row in rows], 0) > NEARLY_ALL
+        if not (noise.any() or (faulty & ~rows[0].set_aside).any()):
+            return None
+        return cls(replace(Levels.none(domain), noise=noise), faulty)
 
 
 class Tracker:
     def __init__(
-        self, system: System, decoder: Decoder, trusted: np.ndarray, extra: np.ndarray | None = None
-    ) -> None:
-        self.system, self.decoder, self.rows = system, decoder, list[Row]()
-        self.time, self.share = np.nan, 1.0  # of the last row: when, and after what share of a training step
-        self.filter = Filter(system.dynamics, system.step)
-        self.watch, self.novelty = Watch(system.limits, trusted, system.step), Novelty(system.habits)
-        self.levels = Levels(np.zeros(len(decoder.scales) + 2) if extra is None else extra, system.usual)
-        self.sight = Sight(system.operator, system.noise + self.levels.extra[system.group])
-
-    def read(self, time: float, values: np.ndarray) -> Step:
-        """Take in a row of the model's own channels."""
-        system, local = self.system, self.decoder.local
-        values = (values - system.offset) * system.gain
-        read = values == values
-        present = read if (stuck := self.watch.stuck(time, values)) is None else read & ~stuck
-        judge = partial(self.watch.screen, values=values, present=present)
-        verdict, self.sight = self._settle(time, self.sight, system.noise, system.group, values, judge)
-        self.watch.accept(verdict, present, self.share)
-        kept = values if verdict.count == len(values) else np.where(verdict.used, values, np.nan)
-        completed = local.completed(kept[None])[0] if local else kept[:0]
-        conditions = self.novelty.observe(values, verdict, local.left_out(completed) if local else None)
-        if self.watch.frozen >= 5:
-            conditions = conditions._replace(unfamiliar=True)
-        completed = completed if verdict.count else completed * np.nan
-        self.rows.append(
-            Row(time, kept, completed, not verdict.count, read > verdict.used, self.levels.extra, conditions)
-        )
-        return self.filter.accept(verdict.step)
-
-    def sight_from(self, seen: Sighting) -> Step:
-        """Take in readings at any positions."""
-        decoder, gain = self.decoder, self.decoder.gains[seen.variable]
-        rows = seen.probe.combine(decoder.basis.at_corners(seen.variable, seen.probe.points)) * gain
-        values = seen.values * gain - rows[-3]
-        used, rows = values == values, np.nan_to_num(rows)
-        noise = decoder.unseen(rows, seen.variable) + np.nan_to_num(seen.noise * gain) ** 2 + 1e-10
-
-        def judge(trial: Callable[[np.ndarray], Step], sight: Sight) -> Verdict:
-            return Verdict.of(trial(used), sight, values, used)
-
-        sight = Sight(rows[:-3].T, noise + self.levels.extra[seen.variable])
-        verdict, _ = self._settle(seen.time, sight, noise, seen.variable, values, judge)
-        blank = np.full(len(self.system.noise), np.nan)
-        completed = blank[decoder.local.channels] if decoder.local else blank[:0]
-        self.rows.append(Row(seen.time, blank, completed, True, blank == blank, self.levels.extra, FAMILIAR))
-        return self.filter.accept(verdict.step)
-
-    def _settle(
         self,
-        time: float,
-        sight: Sight,
-        noise: np.ndarray,
-        group: np.ndarray,
-        values: np.ndarray,
-        judge: Callable[[Callable[[np.ndarray], Step], Sight], Verdict],
-    ) -> tuple[Verdict, Sight]:
-        """Judge a row, again whenever it changes the noise levels."""
-        self.share, self.time = float(np.fmin((time - self.time) / self.system.step, 1)), time
-        for attempt in range(ATTEMPTS):
-            verdict = judge(
-                partial(self.filter.trial, time, sight, values, drift=self.levels.extra[-1]), sight
-            )
-            if attempt == ATTEMPTS - 1 or not self.levels.revise(
-                verdict, group, not self.filter.static, self.share
-            ):
-                break
-            before, sight = sight, Sight(sight.operator, noise + self.levels.extra[group])
-            renewal = self.system.dynamics.noise.diagonal() @ self.system.shares
-            rise = (sight.noise - 5 * before.noise).max(initial=0)
-            if rise > renewal and not self.levels.extra[-1]:
-                self.filter.forget()  # its state took noise for signal, and would not soon shed that
-        self.levels.accept(verdict)
-        return verdict, sight
+        model: StateSpace,
+        limits: Limits,
+        trusted: np.ndarray,
+        hindsight: Hindsight | None = None,
+    ) -> None:
+        self.model, self.domain, self.time = model, model.domain, -np.inf
+        self.system = model.system(hindsight.levels) if hindsight else model.familiar
+        self.filter, self.restarted = self.system.filter(), -np.inf
+        self.holds = HoldDetector(limits, trusted)
+        self.faults = FaultDetector(self.domain, limits, trusted, hindsight.faulty if hindsight else None)
+        self.adaptation = Adaptation(model, limits)
+        self.meters = [IntensityMeter(intensity) for intensity in limits.intensities]
+        self.in_sequence = any(intensity.memory > 1 for intensity in limits.intensities)
+
+    def read(self, time: float, values: np.ndarray, roaming: Roaming | None = None) -> tuple[Row, Step]:
+        """Take in the scaled values of the model's channels, and the readings of any moving sensors."""
+        elapsed, self.time = time - self.time, time
+        steps = elapsed / self.model.step if elapsed < self.model.step else 1.0
+        present = np.isfinite(values)
+        observation = self._observation(time, values, present, roaming)
+        judge = partial(self._judge, observation)
+
+        stuck = self.holds.update(values, present, steps)
+        screen = partial(self.faults.screen, judge, present, stuck)
+        residuals = screen()
+        if system := self._revised(residuals, steps, screen):
+            if self.system is not self.model.familiar:
+                self.system.cache.clear()  # its rows keep it alive
+            self.system, self.filter = system, self.adaptation.restart(screen().observation, system)
+            self.restarted = time
+            residuals = screen()
+
+        self.faults.accept(residuals, present, steps)
+        self.adaptation.accept(residuals.observation)
+        step = self.filter.accept(residuals.step)
+        if step.before < self.restarted:  # earlier rows had another state, so the smoother stops here
+            step = step._replace(before=np.nan)
+        return self._row(residuals, present), step
+
+    def _revised(self, residuals: Residuals, steps: float, screen: Callable[[], Residuals]) -> System | None:
+        """The system with which the filter should start again, if the last rows show that it went wrong."""
+        row, adaptation = residuals.observation, self.adaptation
+        if not adaptation.alarm(residuals, self.system.levels, steps):
+            # A channel that was faulty from the start has misled a filter that had little else to go by.
+            aside = self.faults.aside
+            misled = adaptation.is_young and (row.left_out[: len(aside)] & ~aside).any()
+            return self.system if misled else None
+        if culprit := adaptation.culprit(row, self.system):
+            channel, energy = culprit
+            self.faults.accuse(channel, energy)
+            if not screen().observation.used[channel]:
+                return self.system
+        return adaptation.estimate(row, self.system)
+
+    def _observation(
+        self, time: float, values: np.ndarray, present: np.ndarray, roaming: Roaming | None
+    ) -> Observation:
+        if roaming is None:
+            return Observation(time, values, self.domain.group, present, None)
+        sightings = Sightings.of(roaming, self.model)
+        values = np.r_[values, sightings.values]
+        return Observation(
+            time, values, np.r_[self.domain.group, sightings.variable], np.isfinite(values), sightings
+        )
+
+    def _judge(self, observation: Observation, aside: np.ndarray) -> tuple[Residuals, np.ndarray | float]:
+        residuals = residuals_of(observation.without(aside), self.system, self.filter)
+        return residuals, self._discrepancy(residuals)
+
+    def _discrepancy(self, residuals: Residuals) -> np.ndarray | float:
+        return self.system.discrepancy_at_channels(residuals.step.state) if len(self.system.groups) else 0.0
+
+    def _row(self, residuals: Residuals, present: np.ndarray) -> Row:
+        observation, system, count = residuals.observation, self.system, len(present)
+        used = observation.used[:count]
+        readings = np.where(used, observation.values[:count], np.nan)
+        discrepancy, in_use = self._discrepancy(residuals), len(residuals.step.innovation)
+        familiar = readings - discrepancy
+        changes = [meter.update(observation.time, familiar, system.extra_noise) for meter in self.meters]
+        frozen = self.holds.frozen and self.in_sequence
+        pace = system.levels.process_noise
+        other_pace = pace > OTHER_PACE
+        # A frozen row is any other state of the flow, which differs from this one by twice its variance.
+        surprise = max(map(abs, changes), default=0) ** 2 + 2 * frozen + pace * other_pace
+        discrepant = len(system.groups) and (np.abs(discrepancy).max() > NEGLIGIBLE or observation.sightings)
+        row_misfit = (residuals.chi_square + FREEDOM) / (in_use + FREEDOM)
+        statistics = Statistics(
+            residuals.values[:count], residuals.scores[:count], self.faults.energy, self.adaptation.misfit
+        )
+        return Row(
+            time=observation.time,
+            readings=readings,
+            set_aside=present > used,
+            statistics=statistics,
+            own_share=np.count_nonzero(used) / max(in_use, 1),
+            system=system,
+            roughness=max(row_misfit, self.adaptation.misfit[-1], 1),
+            unfamiliar=bool(surprise or discrepant or system.levels.growth or self.faults.believed.any()),
+            surprise=surprise,
+        )

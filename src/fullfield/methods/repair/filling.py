@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from fullfield.basis import centred
 from fullfield.field import Field
-from fullfield.gaussian import patterns
 from fullfield.messages import FullfieldError, note, track
 from fullfield.methods.repair.local import Surroundings, coordinates, tuned
 from fullfield.methods.repair.modes import REACH, as_parts, from_neighbours, from_others
+from fullfield.numerics import holdout, kernels
+from fullfield.numerics.bounds import find_bounds
+from fullfield.numerics.gaussian import patterns
 
 MOST_BYTES = 2**31
 MOST_SWEEPS = 8
@@ -18,6 +19,10 @@ MOST_TEACHERS = 1024  # snapshots that the modes are learnt from
 PROBES = 32  # snapshots in which values are hidden
 TUNING_PIECES = 80
 SETTLED = 1e-2  # an error under this share of the fluctuations is not worth kriging
+SWEEP_GAIN, EXACT = 0.8, 1e-11  # sweeps stop when the squared error falls by less, or to rounding
+HIDDEN_SHARE = 1 / 8  # of the snapshots are hidden at random, when too few are hidden as the lost ones are
+DECOY_SHARE, DECOY_TRIES = 0.08, 16  # of a lone snapshot's values are hidden, by so many moves at most
+TOGETHER = 3  # variables kriged at once, which keeps the systems small
 
 
 @dataclass(frozen=True)
@@ -25,9 +30,8 @@ class Filled:
     field: Field
     std: list[np.ndarray] | None  # (time, point) by variable: zero at valid values, NaN at masked points
     share: float  # of the values at unmasked points, those that were filled
-    error: dict[
-        str, float
-    ]  # of the filled values, as a share of the fluctuations; NaN if it cannot be checked
+    # Of the filled values, as a share of the fluctuations; NaN if it cannot be checked.
+    error: dict[str, float]
 
 
 def fill(field: Field, *, std: bool = False, seed: int = 0) -> Filled:
@@ -48,10 +52,13 @@ def fill(field: Field, *, std: bool = False, seed: int = 0) -> Filled:
             note(
                 f"{field.source} has one snapshot, so a body cannot be told from a gap; all holes are filled."
             )
-        swing, mean, scales = _standardised(values, valid)
-        error = _estimate(field, swing, variance, valid, gaps, np.random.default_rng(seed))
+        anomalies, mean, scales = _standardised(values, valid)
+        error = _estimate(field, anomalies, variance, valid, gaps, np.random.default_rng(seed))
         for v, scale in enumerate(scales):
-            np.copyto(values[:, v], swing[:, v] * scale.astype(values.dtype) + mean[v], where=gaps[:, v])
+            known = values[:, v]
+            bounds = find_bounds(known, np.fmin.reduce(known, None), np.fmax.reduce(known, None))
+            estimate = anomalies[:, v] * scale.astype(values.dtype) + mean[v]
+            np.copyto(known, estimate.clip(*bounds), where=gaps[:, v])
     spread = None
     if std:
         units = np.where(alive, scales, np.nan).astype(values.dtype)
@@ -63,48 +70,54 @@ def fill(field: Field, *, std: bool = False, seed: int = 0) -> Filled:
 
 def _standardised(values: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Fluctuations of unit RMS, zero in the gaps; the mean (over space, of a lone snapshot); the scales."""
-    swing, means, scales = np.zeros(values.shape, np.float32), [], np.zeros((values.shape[1], 1))
+    anomalies, means, scales = np.zeros(values.shape, np.float32), [], np.zeros((values.shape[1], 1))
     for v, columns in enumerate(values.swapaxes(0, 1)):
         own, mean, _ = centred(columns.T if len(values) == 1 else columns, float)
         scale = np.sqrt(np.vdot(own, own) / max(valid[:, v].sum(), 1))
         if scale > 1e-14 * np.nan_to_num(abs(mean)).max():
             scales[v] = scale
-            swing[:, v] = np.divide(own, scale, out=own).reshape(columns.shape)
+            anomalies[:, v] = np.divide(own, scale, out=own).reshape(columns.shape)
         means.append(mean)
-    return swing, np.array(means), scales
+    return anomalies, np.array(means), scales
 
 
 def _estimate(
     field: Field,
-    swing: np.ndarray,
+    anomalies: np.ndarray,
     variance: np.ndarray,
     valid: np.ndarray,
     gaps: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Fill `swing` and its error `variance` in place; return each variable's expected relative error."""
+    """Fill `anomalies` and its error `variance` in place; return each variable's expected relative error."""
     weights, kept = field.layout.weights, np.asarray(valid.any((1, 2)))
     ticks = np.cumsum(np.where(field.follows, 1, REACH + 1))
-    fluctuation = _mean_square(swing, valid) if len(field) > 1 else 1
+    fluctuation = _mean_square(anomalies, valid) if len(field) > 1 else 1
     reference = (gaps.sum(0) * fluctuation) @ weights
     squares = np.zeros(len(reference))
     rows = slice(None) if kept.all() else kept
-    part = swing[rows]
+    part = anomalies[rows]
     if gaps[rows].any():
         variance[rows], trial = _fill_patches(field, part, valid[rows], gaps[rows], ticks[rows], rng)
         squares += _calibrate(variance, gaps & kept[:, None, None], trial, weights)
-        swing[rows] = part
+        anomalies[rows] = part
     if not kept.all():
-        lost = np.roll(~kept, rng.integers(1, len(kept)))[kept]
-        lost[rng.choice(len(part), min(len(part) // 8, PROBES), replace=False)] = lost.sum() < PROBES
-        lost &= lost.cumsum() <= len(part) // 2
-        trial = np.zeros((3, 0, *swing.shape[1:]))
+        lost = _decoy_snapshots(kept, rng)
+        trial = np.zeros((3, 0, *anomalies.shape[1:]))
         if lost.any():
             guess, spread = from_neighbours(field, part[~lost], ticks[kept][~lost], ticks[kept][lost])
             trial = np.stack([guess - part[lost], spread, valid[kept][lost]])
-        swing[~kept], variance[~kept] = from_neighbours(field, part, ticks[kept], ticks[~kept])
+        anomalies[~kept], variance[~kept] = from_neighbours(field, part, ticks[kept], ticks[~kept])
         squares += _calibrate(variance, gaps & ~kept[:, None, None], trial, weights)
     return np.sqrt(squares / np.where(reference > 0, reference, np.inf))
+
+
+def _decoy_snapshots(kept: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Which of the kept snapshots to hide: in the pattern of the lost ones, moved in time."""
+    hidden = np.roll(~kept, rng.integers(1, len(kept)))[kept]
+    if hidden.sum() < PROBES:
+        hidden[rng.choice(len(hidden), min(int(HIDDEN_SHARE * len(hidden)), PROBES), replace=False)] = True
+    return hidden & (hidden.cumsum() <= len(hidden) // 2)
 
 
 def _mean_square(values: np.ndarray, seen: np.ndarray) -> np.ndarray:
@@ -122,7 +135,7 @@ def _calibrate(variance: np.ndarray, gaps: np.ndarray, trial: np.ndarray, weight
         expected[v], factor = np.nan, np.nan
         if hidden.any():
             squares, spread = np.square(miss, dtype=float), spread + 1e-20
-            factor = np.quantile((squares / spread)[hidden > 0], 0.95) / 1.96**2
+            factor = holdout.band_factor((squares / spread)[hidden > 0])
             bias = (squares * hidden).sum(0) @ weights / ((spread * hidden).sum(0) @ weights + 1e-300)
             expected[v] = bias * (variance[:, v].sum(0, where=gaps[:, v]) @ weights)
         np.multiply(variance[:, v], factor, out=variance[:, v], where=gaps[:, v])
@@ -133,18 +146,19 @@ def _decoys(gaps: np.ndarray, count: int, positions: np.ndarray, rng: np.random.
     """Masks shaped like the real gaps: those of other snapshots, or a lone snapshot's own, moved."""
     if len(gaps) > 1:
         return gaps[rng.choice(np.flatnonzero(gaps.any((1, 2))), count)]
-    decoys, tree = np.zeros_like(gaps), KDTree(positions)
+    decoys = np.zeros_like(gaps)
     low, extent = positions.min(0), np.ptp(positions, axis=0) + 1e-300
-    for _ in range(16):
-        decoys |= gaps[:, :, tree.query(low + (positions - low + extent * rng.random(len(low))) % extent)[1]]
-        if (decoys & ~gaps).mean() > 0.08:
+    for _ in range(DECOY_TRIES):
+        moved = low + (positions - low + extent * rng.random(len(low))) % extent
+        decoys |= gaps[:, :, kernels.nearest(positions, moved, 1)[1][:, 0]]
+        if (decoys & ~gaps).mean() > DECOY_SHARE:
             break
     return decoys
 
 
 def _fill_patches(
     field: Field,
-    swing: np.ndarray,
+    anomalies: np.ndarray,
     valid: np.ndarray,
     gaps: np.ndarray,
     ticks: np.ndarray,
@@ -152,34 +166,38 @@ def _fill_patches(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fill the gaps of snapshots that have some values, in place; return the error variance and a trial."""
     positions = coordinates(field.layout)
-    teachers = np.unique(np.linspace(0, len(swing) - 1, MOST_TEACHERS).round().astype(int))
-    probes = rng.choice(teachers, min(len(swing) // 3 + 1, PROBES), replace=False)
+    teachers = np.unique(np.linspace(0, len(anomalies) - 1, MOST_TEACHERS).round().astype(int))
+    probes = rng.choice(teachers, min(len(anomalies) // 3 + 1, PROBES), replace=False)
     hidden = _decoys(gaps, len(probes), positions, rng) & valid[probes]
-    truth, seen = swing[probes], valid.copy()
+    truth, seen = anomalies[probes], valid.copy()
     seen[probes] &= ~hidden
-    swing *= seen
-    np.copyto(swing, swing.sum(0) / seen.sum(0).clip(1), where=~seen)
+    anomalies *= seen
+    np.copyto(anomalies, anomalies.sum(0) / seen.sum(0).clip(1), where=~seen)
 
     error = 1.0
     for _ in track(range(MOST_SWEEPS), "Fitting modes to the gaps", MOST_SWEEPS):
-        residual = from_others(field, swing, seen, error, teachers, learning=True)
-        before, error = error, float(np.square(swing[probes] - truth)[hidden].sum() / max(hidden.sum(), 1))
-        if not 1e-11 < error < 0.8 * before:
+        residual = from_others(field, anomalies, seen, error, teachers, learning=True)
+        before, error = (
+            error,
+            float(np.square(anomalies[probes] - truth)[hidden].sum() / max(hidden.sum(), 1)),
+        )
+        if not EXACT < error < SWEEP_GAIN * before:
             break
 
-    # Variables that share their gaps are kriged together, three at a time to keep the systems small.
+    # Variables that share their gaps are kriged together.
     alike = [same for same, _ in patterns(seen.swapaxes(0, 1).reshape(seen.shape[1], -1))]
-    groups = [same[i : i + 3] for same in alike for i in range(0, len(same), 3) if gaps[:, same[0]].any()]
+    gappy = [same for same in alike if gaps[:, same[0]].any()]
+    groups = [same[i : i + TOGETHER] for same in gappy for i in range(0, len(same), TOGETHER)]
     trial = np.stack(
         [
-            swing[probes] - truth,
+            anomalies[probes] - truth,
             np.broadcast_to(_mean_square(residual[teachers], seen[teachers]), truth.shape),
             hidden,
         ]
     )
     plans = []
     for group in groups if error > SETTLED**2 else ():
-        local = Surroundings(positions, swing, residual, seen, ticks, group)
+        local = Surroundings(positions, anomalies, residual, seen, ticks, group)
         found = [(i, p) for i, row in enumerate(probes) for p in local.pieces(row, hidden[i, group[0]])]
         some = found[:: len(found) // TUNING_PIECES + 1]
         if settings := tuned([p for _, p in some], [-trial[0, i][group][:, p.points] for i, p in some]):
@@ -188,13 +206,13 @@ def _fill_patches(
                 mean, trial[1, i, group[:, None], piece.points] = piece.krige(settings)
                 trial[0, i, group[:, None], piece.points] += mean
 
-    swing[probes] = np.where(hidden, truth, swing[probes])
-    residual = from_others(field, swing, valid, error, teachers, learning=False)
-    variance = np.broadcast_to(_mean_square(residual, valid), swing.shape).astype(np.float32)
+    anomalies[probes] = np.where(hidden, truth, anomalies[probes])
+    residual = from_others(field, anomalies, valid, error, teachers, learning=False)
+    variance = np.broadcast_to(_mean_square(residual, valid), anomalies.shape).astype(np.float32)
     for group, settings in plans:
-        local = Surroundings(positions, swing, residual, valid, ticks, group)
-        for row in track(range(len(swing)), "Kriging the gaps", len(swing)):
+        local = Surroundings(positions, anomalies, residual, valid, ticks, group)
+        for row in track(range(len(anomalies)), "Kriging the gaps", len(anomalies)):
             for piece in local.pieces(row, gaps[row, group[0]]):
                 mean, variance[row, group[:, None], piece.points] = piece.krige(settings)
-                swing[row, group[:, None], piece.points] += mean
+                anomalies[row, group[:, None], piece.points] += mean
     return variance, trial

@@ -5,37 +5,42 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from fullfield.field import Layout
-from fullfield.gaussian import predict
+from fullfield.numerics import kernels
+from fullfield.numerics.gaussian import predict
+from fullfield.numerics.search import coordinate_search
 
 MOST_POINTS = 96  # in a piece of a gap, and in its surroundings
 MOST_MEMBERS = 160  # snapshots, the nearest in time, that give the sample covariance
-# The first of each is where the search starts. Lengths count in local point spacings.
+# Each setting's values in order, and the one where the search starts. Lengths count in local point spacings.
 CHOICES = {
-    "modes": (0.5, 1.0, 0.0),  # how much of the modes' fit is taken as the trend
-    "nugget": (1e-2, 1e-8, 1e-4, 0.1, 1.0),
-    "length": (2.0, 1.0, 4.0, 10.0, 30.0),
-    "stationary": (0.2, 0.03, 1.0),
-    "taper": (16.0, 5.0, 60.0),
-    "recent": (0.03, 0.3),
-    "smooth": (0.0, 1.0),
+    "modes": ((0.0, 0.5, 1.0), 0.5),  # how much of the modes' fit is taken as the trend
+    "nugget": ((1e-8, 1e-4, 1e-2, 0.1, 1.0), 1e-2),
+    "length": ((1.0, 2.0, 4.0, 10.0, 30.0), 2.0),
+    "stationary": ((0.03, 0.2, 1.0), 0.2),
+    "taper": ((5.0, 16.0, 60.0), 16.0),
+    "recent": ((0.03, 0.3), 0.03),  # the extra weight of the snapshots just before and after
+    "smoothness": ((1.5, 2.5), 1.5),
 }
+WORTH_KRIGING = 0.9  # the share of the squared error that it must come under
+PRIOR_MEMBERS = 4  # a few snapshots say little about the variance at a point; a unit one counts as so many
+FEWEST_KNOWN = 4
+# The rim of a gap gives value and slope; a thinned set further out gives the trend.
+RIM, FAR, THINNING = 10, 4, 12
+FAR_RANKS = 4, 6, 8, 10  # where the far points stand among the rim's, in order of preference
+ESSENTIAL = 6  # so many of each point's surroundings must fit in its piece
 
 
 def coordinates(layout: Layout) -> np.ndarray:
     """Positions for distances: a grid's axes count in their usual steps; periodic ones are circles."""
-    columns = []
-    for axis, values in zip(layout.axes, layout.positions().T, strict=True):
-        steps = np.diff(np.unique(values))
-        unit = np.median(steps) if layout.is_grid and len(steps) else 1
-        if axis in layout.periods:
-            radius = layout.periods[axis] / (2 * np.pi)
-            columns += [radius / unit * np.cos(values / radius), radius / unit * np.sin(values / radius)]
-        else:
-            columns.append(values / unit)
-    return np.stack(columns, -1)
+    positions, units = layout.positions(), np.ones(len(layout.axes))
+    for axis, values in enumerate(positions.T if layout.is_grid else ()):
+        if len(steps := np.diff(np.unique(values))):
+            units[axis] = np.median(steps)
+    return kernels.embedded(
+        positions, units, np.array([layout.periods.get(axis, 0.0) for axis in layout.axes])
+    )
 
 
 @dataclass(frozen=True)
@@ -53,18 +58,21 @@ class Piece:
         """The (variable, point) correction and variance, under a tapered sample plus a Matérn covariance."""
         count, width, around = len(self.members), self.values.shape[1], self.distance.shape[1]
         known = around * width
-        doubt = 16 / (count + 1)  # a few snapshots say little about the variance at a point
-        weights = (1 + count * settings["recent"] * self.adjacent) / (count + doubt)
+        prior_members = PRIOR_MEMBERS**2 / (count + 1)
+        weights = (1 + count * settings["recent"] * self.adjacent) / (count + prior_members)
         members = self.members * np.sqrt(weights)[:, None]
         sample = np.square(members).sum(0)
-        variance = sample + doubt / (count + doubt)
+        variance = sample + prior_members / (count + prior_members)
         share = settings["stationary"] if count else 1
-        taper = (1 - share) * np.exp(-self.distance / settings["taper"])
-        cross = members.T @ members[:, :known] * taper.repeat(width, 0).repeat(width, 1)
-        far = self.distance / settings["length"]
-        kernel = share * np.exp(-far) * (1 + far + settings["smooth"] / 3 * far**2)
-        for v, spread in enumerate(np.sqrt(variance).reshape(-1, width).T):
-            cross[v::width, v::width] += kernel * spread[:, None] * spread[:around]
+        amplitude = np.sqrt(share * variance) * np.tile(np.eye(width), len(self.distance))
+        taper = (1 - share) * kernels.Matern(settings["taper"], smoothness=0.5)(self.distance)
+        stationary = kernels.Matern(settings["length"], settings["smoothness"])(self.distance)
+        cross = kernels.tapered(
+            (members, members[:, :known]),
+            (amplitude, amplitude[:, :known]),
+            taper.repeat(width, 0).repeat(width, 1),
+            stationary.repeat(width, 0).repeat(width, 1),
+        )
         covariance = cross[:known] + np.diag(settings["nugget"] * variance[:known])
         rest = (self.residual + (1 - settings["modes"]) * (self.values - self.residual)).ravel()
         mean, explained = predict(covariance, cross[known:].T, rest[:known])
@@ -78,7 +86,7 @@ class Surroundings:
     """What is known of a `group` of variables that share their gaps."""
 
     positions: np.ndarray
-    swing: np.ndarray
+    anomalies: np.ndarray
     residual: np.ndarray
     seen: np.ndarray
     ticks: np.ndarray
@@ -87,30 +95,28 @@ class Surroundings:
     def pieces(self, row: int, wanted: np.ndarray) -> Iterator[Piece]:
         """Cut the wanted points of a snapshot into pieces that are cheap to krige."""
         known, points = np.flatnonzero(self.seen[row, self.group[0]]), np.flatnonzero(wanted)
-        if len(known) < 4 or not len(points):
+        if len(known) < FEWEST_KNOWN or not len(points):
             return
-        # The rim of a gap gives value and slope; a thinned set further out gives the trend.
-        thinned = np.random.default_rng(row).choice(known, len(known) // 12 + 1, replace=False)
-        close, tree = self._nearest(known, points, 10)
-        nearest = np.insert(
-            close, [min(i, len(known)) for i in (4, 6, 8, 10)], self._nearest(thinned, points, 4)[0], 1
-        )
-        start = max(min(row - MOST_MEMBERS // 2, len(self.swing) - MOST_MEMBERS), 0)
+        thinned = np.random.default_rng(row).choice(known, len(known) // THINNING + 1, replace=False)
+        rim, tree = self._nearest(known, points, RIM)
+        far, _ = self._nearest(thinned, points, FAR)
+        nearest = np.insert(rim, np.minimum(FAR_RANKS, len(known)), far, 1)
+        start = max(min(row - MOST_MEMBERS // 2, len(self.anomalies) - MOST_MEMBERS), 0)
         span = slice(start, start + MOST_MEMBERS)
-        flat = self.swing.reshape(len(self.swing), -1)[span]
+        flat = self.anomalies.reshape(len(self.anomalies), -1)[span]
         lags = np.delete(abs(self.ticks[span] - self.ticks[row]), row - start)
         pending = [np.arange(len(points))]
         while pending:
             part = pending.pop()
             places = self.positions[points[part]]
-            if len(part) > MOST_POINTS or len(np.unique(nearest[part, :6])) > MOST_POINTS:
+            if len(part) > MOST_POINTS or len(np.unique(nearest[part, :ESSENTIAL])) > MOST_POINTS:
                 pending += [part[half] for half in _halves(places)]
                 continue
             around, first = np.unique(nearest[part].T, return_index=True)
             around = around[np.argsort(first)[:MOST_POINTS]]
             spacing = np.median(tree.query(self.positions[around[:8]], [3])[0]) or 1
             both = np.r_[around, points[part]]
-            distance = cdist(self.positions[both], self.positions[around]) / spacing
+            distance = kernels.distances(self.positions[both], self.positions[around]) / spacing
             at = row, self.group, both[:, None]
             members = flat.take((both[:, None] + len(self.positions) * self.group).ravel(), 1)
             yield Piece(
@@ -118,7 +124,7 @@ class Surroundings:
                 distance,
                 np.delete(members, row - start, 0),
                 lags == 1,
-                self.swing[at],
+                self.anomalies[at],
                 self.residual[at],
             )
 
@@ -136,17 +142,20 @@ def _halves(places: np.ndarray) -> list[np.ndarray]:
 
 
 def tuned(pieces: list[Piece], truths: list[np.ndarray]) -> dict[str, float] | None:
-    """The settings that best recover hidden values, changed one at a time; None if they gain little."""
+    """The settings that best recover hidden values; None if they gain little."""
     before = sum(np.square(truth, dtype=float).sum(1) for truth in truths) + 1e-30
-    losses: dict[tuple[float, ...], float] = {}
+    counts = np.array([len(values) for values, _ in CHOICES.values()])
 
-    def loss(settings: dict[str, float]) -> float:
-        if (key := tuple(settings.values())) not in losses:
-            misses = (piece.krige(settings)[0] - truth for piece, truth in zip(pieces, truths, strict=True))
-            losses[key] = float(np.mean((sum(np.square(miss).sum(1) for miss in misses) + 1e-30) / before))
-        return losses[key]
+    def settings(index: np.ndarray) -> dict[str, float]:
+        return {name: values[int(i)] for (name, (values, _)), i in zip(CHOICES.items(), index, strict=True)}
 
-    best = {name: choices[0] for name, choices in CHOICES.items()}
-    for name in [*CHOICES, "modes", "length", "nugget"]:
-        best = min((best | {name: choice} for choice in CHOICES[name]), key=loss)
-    return best if loss(best) < 0.9 else None
+    def loss(index: np.ndarray) -> float:
+        if ((index < 0) | (index >= counts)).any():
+            return np.inf
+        misses = (
+            piece.krige(settings(index))[0] - truth for piece, truth in zip(pieces, truths, strict=True)
+        )
+        return float(np.mean((sum(np.square(miss).sum(1) for miss in misses) + 1e-30) / before))
+
+    best = coordinate_search(loss, [values.index(first) for values, first in CHOICES.values()], steps=(1, 1))
+    return settings(best) if loss(best) < WORTH_KRIGING else None

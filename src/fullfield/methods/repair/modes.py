@@ -8,12 +8,19 @@ import xarray as xr
 from fullfield.basis import project, survey
 from fullfield.field import Field, Layout
 from fullfield.field.passes import Blocks
-from fullfield.gaussian import patterns, predict
+from fullfield.numerics import holdout, ridge
+from fullfield.numerics.gaussian import patterns, predict
 
 MOST_MODES = 256
 FOLDS = 4
 REACH = 12  # steps in time over which a lost snapshot looks for neighbours
 NEIGHBOURS = 6
+# Errors come in patches, so they weigh more than white noise; too much, and early sweeps gain little.
+PATCH_WEIGHT, MOST_NOISE, LEAST_NOISE = 10, 0.3, 1e-12
+OVERSHOOT, NEARLY_FITTED = 0.3, 0.03  # under that squared error, overshooting saves a third of the sweeps
+SMALLEST_CELL = 1e-6  # of the mean, as a weight that can be divided by
+PENALTY = 2e-6  # keeps a single-precision system solvable when a gap hides a whole mode
+EXAMPLES_PER_LAG, MOST_EXAMPLES = 3, 500  # for a regression on neighbours in time
 
 
 def as_parts(layout: Layout, values: np.ndarray) -> tuple[xr.Dataset]:
@@ -30,25 +37,25 @@ def _decomposed(field: Field, values: np.ndarray) -> tuple[Blocks, np.ndarray]:
 
 
 def from_others(
-    field: Field, swing: np.ndarray, seen: np.ndarray, error: float, teachers: np.ndarray, learning: bool
+    field: Field, anomalies: np.ndarray, seen: np.ndarray, error: float, teachers: np.ndarray, learning: bool
 ) -> np.ndarray:
     """Fit the seen values with modes of the `teachers`, put the fit in the gaps and return what it leaves.
 
     A snapshot is kept out of its own modes, which would only confirm whatever its gaps already hold.
     `error` is the mean square by which they are now off. While `learning`, only the teachers are fitted.
     """
-    if len(swing) == 1:
-        return swing * seen
-    # Errors come in patches, so they weigh more than white noise; too much, and early sweeps gain little.
-    noise = min(10 * error, 0.3 * error**0.5) + 1e-12
-    overshoot = 0.3 if learning and error < 0.03 else 0  # near an exact fit, this saves a third of the sweeps
-    rows = teachers if learning else np.arange(len(swing))
-    scores, flat = _decomposed(field, swing[teachers])[1], swing.reshape(len(swing), -1)
-    root = np.tile(np.sqrt(field.layout.weights.clip(1e-6), dtype=swing.dtype), swing.shape[1])
+    if len(anomalies) == 1:
+        return anomalies * seen
+    noise = min(PATCH_WEIGHT * error, MOST_NOISE * np.sqrt(error)) + LEAST_NOISE
+    overshoot = OVERSHOOT if learning and error < NEARLY_FITTED else 0
+    rows = teachers if learning else np.arange(len(anomalies))
+    scores, flat = _decomposed(field, anomalies[teachers])[1], anomalies.reshape(len(anomalies), -1)
+    root = np.tile(
+        np.sqrt(field.layout.weights.clip(SMALLEST_CELL), dtype=anomalies.dtype), anomalies.shape[1]
+    )
     residual, folds = np.zeros(flat.shape, flat.dtype), np.searchsorted(teachers, rows) % FOLDS
-    for fold in np.unique(folds):
-        others = np.arange(len(teachers)) % FOLDS != fold
-        mixing = np.c_[scores[others] - scores[others].mean(0), np.ones(others.sum())] / others.sum()
+    for fold, (others, _) in enumerate(holdout.groups(np.arange(len(teachers)), FOLDS)[::-1]):
+        mixing = np.c_[scores[others] - scores[others].mean(0), np.ones(len(others))] / len(others)
         basis = flat[teachers[others]].T @ mixing.astype(flat.dtype)
         own = rows[folds == fold]
         values, absent = flat[own], ~seen[own].reshape(len(own), -1)
@@ -56,7 +63,7 @@ def from_others(
         fit = fit / root + basis[:, -1]
         flat[own] = np.where(absent, fit + overshoot * (fit - values), values)
         residual[own] = np.where(absent, 0, values - fit)
-    return residual.reshape(swing.shape)
+    return residual.reshape(anomalies.shape)
 
 
 def _fitted(modes: np.ndarray, values: np.ndarray, absent: np.ndarray, noise: float) -> np.ndarray:
@@ -70,23 +77,23 @@ def _fitted(modes: np.ndarray, values: np.ndarray, absent: np.ndarray, noise: fl
     modes = (double @ (vectors / np.sqrt(energy.clip(0) + noise))).astype(values.dtype)
     solution = values @ modes
     pull = ((solution @ modes.T - values) * absent) @ modes
-    identity = np.eye(len(energy), dtype=values.dtype) * (1 + 2e-6)
+    identity = np.eye(len(energy), dtype=values.dtype)
     for rows, lost in patterns(absent):
         block = modes.take(lost, 0)
-        solution[rows] += np.linalg.solve(identity - block.T @ block, pull[rows].T).T
+        solution[rows] += ridge.solve(identity - block.T @ block, pull[rows].T, PENALTY).T
     return solution @ modes.T
 
 
 def from_neighbours(
-    field: Field, swing: np.ndarray, ticks: np.ndarray, wanted: np.ndarray
+    field: Field, anomalies: np.ndarray, ticks: np.ndarray, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whole snapshots at the `wanted` ticks from those at `ticks`, and their error variance.
 
     Each POD coefficient is interpolated linearly, then corrected by a regression on its neighbours,
     learnt wherever the record has snapshots at the same lags.
     """
-    blocks, scores = _decomposed(field, swing)
-    basis = project(blocks, scores).at(slice(None))
+    blocks, scores = _decomposed(field, anomalies)
+    basis = project(blocks, scores, np.ones(anomalies.shape[1], bool)).at(slice(None))
     row = np.full(max(ticks[-1], wanted[-1]) + REACH + 1, -1)  # negative ticks land in the padding
     row[ticks] = np.arange(len(ticks))
     window = np.array(sorted(range(-REACH, REACH + 1), key=abs)[1:])
@@ -98,7 +105,7 @@ def from_neighbours(
         for count in range(len(columns), 0, -1):
             lags = window[columns[:count]]
             examples = np.flatnonzero((row[ticks[:, None] + lags] >= 0).all(1))
-            if len(examples) > 3 * count:
+            if len(examples) > EXAMPLES_PER_LAG * count:
                 break
         else:
             lags, examples = window[columns], ticks[:0]
@@ -109,12 +116,12 @@ def from_neighbours(
         given = scores[row[wanted[rows, None] + lags]].swapaxes(1, 2)
         estimate[rows] = given @ linear
         if len(examples):
-            examples = examples[:: len(examples) // 500 + 1]
+            examples = holdout.thinned(examples, MOST_EXAMPLES)
             inputs = scores[row[ticks[examples, None] + lags]].transpose(2, 1, 0)
             miss = scores[examples].T - linear @ inputs
             covariance = inputs @ inputs.mT + 1e-9 * np.eye(len(lags))
             correction, explained = predict(covariance, inputs @ miss[..., None], given)
             estimate[rows] += correction[..., 0]
             variance[rows] = (np.vecdot(miss, miss) - explained[:, 0]).clip(0) / (len(examples) - 2 * count)
-    spread = np.tensordot(variance.astype(swing.dtype), basis.modes**2, 1) + basis.remainder**2
+    spread = np.tensordot(variance.astype(anomalies.dtype), basis.modes**2, 1) + basis.remainder**2
     return basis.expand(estimate), spread

@@ -10,13 +10,13 @@ import numpy as np
 
 from fullfield.field import Field
 from fullfield.messages import FullfieldError, listing, note
-from fullfield.methods.protocol import Record
 from fullfield.methods.svdnet.lattice import lattice_of, matrix_shape
 from fullfield.methods.svdnet.method import Spread, SvdNet
 from fullfield.methods.svdnet.network import Branch, network_inputs
 from fullfield.methods.svdnet.options import Options
 from fullfield.methods.svdnet.targets import Survey, enough, principal, project
 from fullfield.sensors import Channels
+from fullfield.sensors.record import Record
 
 DUMMY_TIMES = 72  # how often a steady field is repeated in an epoch
 MOST_COMPONENTS = 256

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
-from fullfield import gaussian
-from fullfield.methods.protocol import Points, Record
+from fullfield.messages import FullfieldError
+from fullfield.methods.protocol import Points, Tree
 from fullfield.methods.svdnet.lattice import Lattice
 from fullfield.methods.svdnet.network import Branch, join, network_inputs
+from fullfield.numerics import gaussian
+from fullfield.sensors.record import Record
 
 UNEXPLAINED = 1e-3  # the share of a reading's variance that the other readings are not trusted to explain
 
@@ -53,10 +55,18 @@ class SvdNet:
     training_loss: np.ndarray  # of each epoch
     validation_loss: np.ndarray
 
+    @property
+    def usual_range(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.spread.mean, self.spread.unit
+
     def infer(
         self, record: Record, causal: bool = False, trusted: np.ndarray | None = None
     ) -> "SvdNetEstimate":
         """Each time stands alone, so the estimate is causal; no reading is ever set aside."""
+        if record.roaming:
+            raise FullfieldError(
+                "Moving sensors need a model of the default method; svdnet reads one lattice."
+            )
         matrices = self.lattice.fold(self.spread.complete(record.values))
         scaled = (matrices - self.low[:, None, None]) / self.span[:, None, None]
         left, singular, right = network_inputs(scaled, self.left.output_bias.shape[1], self.sigma)
@@ -73,6 +83,52 @@ class SvdNet:
     @cached_property
     def masked(self) -> bool:
         return bool(np.isnan(self.error).any())
+
+    def to_tree(self) -> Tree:
+        return {
+            "node": self.lattice.node,
+            "source": self.lattice.source,
+            "readings": {"mean": self.spread.mean, "unit": self.spread.unit, "root": self.spread.root},
+            "low": self.low,
+            "span": self.span,
+            "activation": self.activation,
+            "sigma": self.sigma,
+            "left": _branch_tree(self.left),
+            "right": _branch_tree(self.right),
+            "error": self.error,
+            "training_loss": self.training_loss,
+            "validation_loss": self.validation_loss,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        readings = tree["readings"]
+        return cls(
+            lattice=Lattice(tree["node"], tree["source"]),
+            spread=Spread(readings["mean"], readings["unit"], readings["root"]),
+            low=tree["low"],
+            span=tree["span"],
+            activation=tree["activation"],
+            sigma=tree["sigma"],
+            left=_branch_from(tree["left"]),
+            right=_branch_from(tree["right"]),
+            error=tree["error"],
+            training_loss=tree["training_loss"],
+            validation_loss=tree["validation_loss"],
+        )
+
+
+def _branch_tree(branch: Branch) -> Tree:
+    return {
+        "hidden_weights": branch.hidden_weights,
+        "hidden_bias": branch.hidden_bias,
+        "output_weights": branch.output_weights,
+        "output_bias": branch.output_bias,
+    }
+
+
+def _branch_from(tree: Tree) -> Branch:
+    return Branch(tree["hidden_weights"], tree["hidden_bias"], tree["output_weights"], tree["output_bias"])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,210 @@
+"""From the experts' predictions to values and error bars on any points.
+
+field = Σ weight × expert + discrepancy + bumps that meet the readings, within the variable's bounds
+variance = calibration × Σ weight × expert's variance + what unfamiliar or disputed readings add
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fullfield.basis import product
+from fullfield.methods.auto.calibration import Calibration
+from fullfield.methods.auto.discrepancy import Shapes
+from fullfield.methods.auto.experts.protocol import OnRegion, Prediction
+from fullfield.methods.auto.honouring import Honouring
+from fullfield.methods.auto.posterior import Posterior
+from fullfield.methods.protocol import Points
+from fullfield.numerics import holdout, kernels
+from fullfield.numerics.gaussian import TINY
+from fullfield.reduced.domain import Domain, Region
+
+USUAL_RANGE = 1.2  # within which the filter's expected error varies in a familiar record
+UNEVEN = 0.05  # of its mean error, an expert may have even where the filter is exact, as at a sensor
+UNSEEN = 4  # times the surprise, for a variable with no sensor: its mean may have moved with its amplitude
+MOST_SURPRISE = 9  # a variance: an unseen variable may be 3 RMS off, but readings do not say how far
+OUTSIDE = 4  # standard deviations of its noise by which a reading must pass a bound to lift it
+BOUND_ROUNDING = 1e-4  # scaled
+DISPUTED_REACH = kernels.Matern(length=0.7, smoothness=np.inf)  # in pitches: it fades by the next sensors
+BLOCK_POINTS = 2**14  # of a discrepancy's shapes, made at once
+
+
+@dataclass(frozen=True)
+class Blend:
+    posterior: Posterior
+    predictions: list[Prediction]  # the filter's own first
+    weights: np.ndarray  # (row, prediction)
+    as_validated: np.ndarray  # (row,): the share of the weight that is where validation put it
+    calibration: Calibration
+    bounds: np.ndarray  # (variable, 2)
+
+    @property
+    def domain(self) -> Domain:
+        return self.posterior.model.domain
+
+    @property
+    def set_aside(self) -> np.ndarray:
+        return self.posterior.set_aside
+
+    @cached_property
+    def unfamiliar(self) -> np.ndarray:
+        return np.array([row.unfamiliar for row in self.posterior.rows])
+
+    @cached_property
+    def strain(self) -> np.ndarray:
+        """For each row, how many times harder it is than a complete, familiar one: by the filter's expected
+        error, and by the weight that the other experts have lost."""
+        return self.posterior.error / self.posterior.usual_error / self.as_validated.clip(TINY)
+
+    def mean(self, rows: np.ndarray, points: Points) -> np.ndarray:
+        region = self.domain.region(points)
+        values = self._unmet(rows, region)
+        if len(self.domain.placed) and (amplitudes := self._amplitudes(rows)) is not None:
+            Honouring.of(self.domain).add(values, amplitudes, region)
+        for v in np.flatnonzero(np.isfinite(self.bounds).any(1)).tolist():
+            lower, upper = self._bounds_in_force(rows, v)
+            np.clip(values[:, v], lower.astype(values.dtype), upper.astype(values.dtype), out=values[:, v])
+        return values
+
+    def std(self, rows: np.ndarray, points: Points) -> np.ndarray:
+        region = self.domain.region(points)
+        variance = self.uncalibrated_variance(rows, region)
+        # The calibration holds as far as the rows are no harder than those of validation.
+        usual = USUAL_RANGE * self.calibration.strain / self.strain[rows]
+        usual = usual.clip(max=1).astype(variance.dtype)
+        factors = self.calibration.at(region)
+        variance *= factors if (usual == 1).all() else 1 + usual[:, None, None] * (factors - 1)
+        if (amplitude := self.posterior.amplitude[rows]).max() > 1:
+            variance *= np.square(amplitude).astype(variance.dtype)[:, None, None]
+        self._add_surprise(variance, rows, region)
+        self._add_disputes(variance, rows, region)
+        if self.posterior.discrepancies:
+            self._add_discrepancy_variance(variance, rows, region)
+        np.sqrt(variance, out=variance)
+        variance *= region.units
+        return variance
+
+    def _unmet(self, rows: np.ndarray, region: Region) -> np.ndarray:
+        """The experts and the discrepancy."""
+        values = region.patch.expand(self._coefficients[rows])
+        for field in self._weighted([prediction.field for prediction in self.predictions], rows, region):
+            values += field
+        if discrepancies := self.posterior.discrepancies:
+            scaled = discrepancies.mean[rows] * self.domain.units[:, None]
+            for block, shapes, _ in self._shapes(region) if scaled.any() else ():
+                values[:, :, block] += scaled @ shapes.T
+        return values
+
+    @cached_property
+    def _coefficients(self) -> np.ndarray:
+        total = np.zeros_like(self.posterior.track.coefficients)
+        for prediction, weights in zip(self.predictions, self.weights.T, strict=True):
+            if prediction.coefficients is not None:
+                total += weights[:, None] * prediction.coefficients
+        return total
+
+    def _shapes(self, region: Region) -> list[tuple[slice, np.ndarray, np.ndarray]]:
+        def make() -> list[tuple[slice, np.ndarray, np.ndarray]]:
+            blocks = [slice(i, i + BLOCK_POINTS) for i in range(0, len(region.indices), BLOCK_POINTS)]
+            return [(block, *Shapes.of(self.domain).at(region.coordinates[block])) for block in blocks]
+
+        return region.kept(Shapes, make)
+
+    def _amplitudes(self, rows: np.ndarray) -> np.ndarray | None:
+        honouring, placed = Honouring.of(self.domain), self.domain.placed
+        real = 1 - np.array([self.posterior.rows[row].system.noise_share for row in rows])
+        at_corners = self._unmet(rows, honouring.corners)
+        return honouring.amplitudes(at_corners, self.posterior.readings[rows][:, placed], real[:, placed])
+
+    def _bounds_in_force(self, rows: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each as (row, 1). A reading in use that is outside a bound lifts it."""
+        domain, (lower, upper) = self.domain, self.bounds[variable]
+        own, unit = domain.group[domain.placed] == variable, domain.units[variable]
+        channels = domain.placed[own]
+        readings = domain.at_channels.mean[own] + unit * self.posterior.readings[rows][:, channels]
+        noise = np.array([self.posterior.rows[row].system.sensor_noise[channels] for row in rows])
+        margin = unit * (OUTSIDE * np.sqrt(noise) + BOUND_ROUNDING)
+        below = (readings + margin < lower).any(1, keepdims=True)
+        above = (readings - margin > upper).any(1, keepdims=True)
+        return np.where(below, -np.inf, lower), np.where(above, np.inf, upper)
+
+    def _weighted(
+        self, parts: list[OnRegion | None], rows: np.ndarray, region: Region
+    ) -> Iterator[np.ndarray]:
+        """Each expert's part, if it has one, times its weight."""
+        for part, weights in zip(parts, self.weights[rows].T, strict=True):
+            if part and weights.any():
+                values = part(rows, region)
+                values *= weights[:, None, None].astype(values.dtype)
+                yield values
+
+    def uncalibrated_variance(self, rows: np.ndarray, region: Region) -> np.ndarray:
+        """Scaled. An expert with no variance of its own borrows the filter's."""
+        posterior, weights = self.posterior, self.weights[rows]
+        modal = weights @ [prediction.variance is None for prediction in self.predictions]
+        borrowed = (modal - weights[:, 0]).clip(0)
+        modal *= posterior.roughness[rows]
+        terms = np.column_stack(
+            [
+                modal[:, None] * posterior.variance[rows],
+                modal,
+                UNEVEN * borrowed * posterior.error[rows],
+                np.ones(len(rows)),
+            ]
+        )
+        variance = product(terms, region.kept(("squares", posterior.mode), lambda: self._squares(region)))
+        for part in self._weighted([prediction.variance for prediction in self.predictions], rows, region):
+            variance += part
+        return variance
+
+    def _squares(self, region: Region) -> np.ndarray:
+        """Those of the rotated modes, of what lies outside them, of the spread, and of the rounding."""
+        patch, model = region.patch.scaled(1 / self.domain.units), self.posterior.model
+        squares = np.empty((len(patch.modes) + 3, *patch.mean.shape), patch.packed.dtype)
+        *_, outside, spread, rounding = squares
+        np.square(product(self.posterior.rotation.T, patch.modes), out=squares[: len(patch.modes)])
+        outside[...] = model.outside_basis(patch, np.arange(len(outside))[:, None])
+        np.square(patch.spread, out=spread)
+        rounding[...] = np.square(np.spacing(region.patch.mean) / region.units)  # NaN where masked
+        return squares
+
+    def _add_surprise(self, variance: np.ndarray, rows: np.ndarray, region: Region) -> None:
+        """What readings say is unfamiliar, but cannot place: it may be anywhere that no sensor sees."""
+        domain, power = self.domain, self.posterior.discrepancy_power[rows]
+        unplaced, anywhere = power[:, -1:], power.max(1, keepdims=True)
+        measured = np.isin(np.arange(len(domain.units)), domain.group)
+        surprise = np.array([[self.posterior.rows[row].surprise] for row in rows])
+        surprise = np.where(measured, surprise + unplaced, UNSEEN * surprise + anywhere).clip(
+            max=MOST_SURPRISE
+        )
+        if surprise.any():
+            # At least the typical fluctuation: a new free stream shows in quiet places too.
+            size = np.maximum(np.square(region.patch.spread / region.units), 1)
+            variance += surprise[:, :, None].astype(size.dtype) * size
+
+    def _add_disputes(self, variance: np.ndarray, rows: np.ndarray, region: Region) -> None:
+        """A reading that was set aside may be true, so the band at its sensor reaches it."""
+        aside, domain = self.set_aside[rows], self.domain
+        if not aside.any():
+            return
+        departures = np.array([self.posterior.rows[row].statistics.residuals for row in rows])
+        squares = np.square(departures / holdout.BAND) * aside
+        unplaced = ~domain.channels.placed
+        if aside[:, unplaced].any():
+            anywhere = np.minimum(squares[:, unplaced], MOST_SURPRISE).mean(1)
+            variance += anywhere[:, None, None].astype(variance.dtype)
+        for variable in range(len(domain.units)):
+            channels = np.flatnonzero(aside.any(0) & (domain.group == variable))
+            sensors = domain.embedded(domain.channels.positions[channels])
+            for start in range(0, len(region.indices) if len(channels) else 0, BLOCK_POINTS):
+                block = slice(start, start + BLOCK_POINTS)
+                reach = DISPUTED_REACH(kernels.distances(sensors, region.coordinates[block]))
+                variance[:, variable, block] += squares[:, channels] @ np.square(reach)
+
+    def _add_discrepancy_variance(self, variance: np.ndarray, rows: np.ndarray, region: Region) -> None:
+        assert self.posterior.discrepancies
+        level, _, of_weights = (part[rows] for part in self.posterior.discrepancies)
+        for block, shapes, unresolved in self._shapes(region) if level.any() else ():
+            variance[:, :, block] += of_weights @ np.square(shapes).T + level[:, :, None] * unresolved

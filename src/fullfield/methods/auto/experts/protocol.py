@@ -1,0 +1,95 @@
+"""What `auto` asks of an expert, and what it gives one to work with.
+
+Readings are scaled: departures from the training mean, in units of their variable's fluctuation RMS.
+An expert sees only their familiar part. Disputed readings are missing, and whatever training cannot
+explain has been taken out, to be added to the blend afterwards.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, Self
+
+import numpy as np
+
+from fullfield.methods.protocol import Tree
+from fullfield.reduced.domain import Domain, Region
+from fullfield.reduced.training import Fold, Training
+from fullfield.sensors.record import Record
+
+OnRegion = Callable[[np.ndarray, Region], np.ndarray]  # some rows of a track → (row, variable, point)
+
+
+@dataclass(frozen=True)
+class Track:
+    """The rows to estimate, as the Kalman filter and the fault detector leave them."""
+
+    domain: Domain
+    causal: bool  # if so, no estimate may use a later reading than its own
+    times: np.ndarray
+    readings: np.ndarray  # (row, channel); NaN where missing
+    record: Record  # the readings around those times too, at least `Expert.span` back
+    coefficients: np.ndarray  # (row, mode): the filter's own estimate
+    noise: np.ndarray  # (row, channel): the variance of noise that training did not have
+    process_noise: np.ndarray  # (row,): the same for the change over a step, as a share of the energy
+    ahead: int = 0  # the last so many rows are empty, to be forecast
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """An expert's estimate: the training mean, plus `coefficients` of the modes, plus `field`."""
+
+    coefficients: np.ndarray | None = None  # (row, mode)
+    field: OnRegion | None = None  # in the data's units
+    variance: OnRegion | None = None  # scaled; by default the filter's. Validation calibrates either.
+    # For each row, the squared error that gaps and noise add, as a share of the energy.
+    # The larger it is, the more of this expert's weight goes to the filter.
+    risk: np.ndarray | float = 0
+
+
+@dataclass(frozen=True)
+class Contest:
+    """What an expert tunes its settings on."""
+
+    data: Training
+    # The least held-out squared error of the experts so far, as a share of the mean field's.
+    two_sided_rival: float
+    causal_rival: float
+    without: tuple[str, ...]  # parts that the user left out
+
+
+class Expert(Protocol):
+    name: ClassVar[str]  # in the verdict, in `without=` and in the model file
+
+    @classmethod
+    def tune(cls, contest: Contest) -> Callable[[Fold], Self] | None:
+        """Choose the settings. Return what fits an expert to a fold's `train` rows, or None to stay out."""
+
+    @property
+    def span(self) -> float:
+        """How much time before a row `estimate` reads. A stream keeps that much."""
+
+    def estimate(self, track: Track) -> Prediction: ...
+
+    def to_tree(self) -> Tree:
+        """The arrays and numbers to save. Their keys are part of the model format."""
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self: ...
+
+
+class Untrained:
+    """The rest of the protocol, for an expert that has only a `name` and an `estimate`."""
+
+    name: ClassVar[str]
+    span = 0.0
+
+    @classmethod
+    def tune(cls, contest: Contest) -> Callable[[Fold], Self]:
+        return lambda fold: cls()
+
+    def to_tree(self) -> Tree:
+        return {}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        return cls()

@@ -1,0 +1,88 @@
+"""Readings in long form: a row for each value, with its variable and its position."""
+
+import numpy as np
+import pandas as pd
+
+from fullfield.basis import Basis
+from fullfield.field import Layout
+from fullfield.field.understand import find_name
+from fullfield.messages import FullfieldError, listing, note
+from fullfield.model.readings import without_codes
+from fullfield.model.sites import probe_in
+from fullfield.numerics import kernels
+from fullfield.sensors import Channels
+from fullfield.sensors.record import Record, Roaming
+from fullfield.sensors.table import positions_in
+
+SAME_PLACE = 1e-5  # of the domain's size: positions that were printed with six digits still match
+
+
+def record_from_long(table: pd.DataFrame, channels: Channels, layout: Layout, basis: Basis) -> Record:
+    """A reading of one of the model's own channels goes into its column. The others are roaming."""
+    source = table.attrs["source"]
+    times, row = np.unique(layout.clock.numbers(table.index), return_inverse=True)
+    positions = positions_in(table.drop(columns="value"), layout, source)
+    names = {name: find_name(name, layout.variables) for name in table["variable"].unique()}
+    indices = {name: -1 if match is None else layout.variables.index(match) for name, match in names.items()}
+    variable = table["variable"].map(indices).to_numpy(int)
+    noise = table["noise"].to_numpy(float) if "noise" in table else np.full(len(table), np.nan)
+
+    channel = _by_position(positions, variable, channels, layout)
+    if "name" in table:
+        named = _by_name(table["name"], table["variable"], channels)
+        moved = (abs(positions - channels.positions[named]) > _tolerance(layout)).any(1)
+        channel = np.where((named >= 0) & ~moved, named, channel)
+    # A reading that states another noise than the channel's, or repeats one, is a sensor of its own.
+    alike = np.isnan(noise) | np.isclose(noise, channels.noise[channel])
+    own = (channel >= 0) & alike & ~pd.DataFrame({"row": row, "channel": channel}).duplicated().to_numpy()
+    readings = table["value"].to_numpy(float)
+    values = np.full((len(times), len(channels)), np.nan)
+    values[row[own], channel[own]] = readings[own]
+    if own.all():
+        return Record(times, values)
+
+    if unknown := table["variable"][~own & (variable < 0)].unique().tolist():
+        raise FullfieldError(
+            f"{source}: the variable {listing(unknown)} is not one of {listing(layout.variables)}."
+        )
+    probe = probe_in(layout, basis, positions[~own])
+    if probe.blind.all() and not own.any():
+        raise FullfieldError(
+            f"{source}: no reading has a position inside the field; check {listing(layout.axes)}."
+        )
+    if probe.blind.any():
+        note(f"{source}: {probe.blind.sum()} readings outside the field or inside its mask are left out.")
+    rest, probe = np.flatnonzero(~own)[~probe.blind], probe.take(np.flatnonzero(~probe.blind))
+    usual = Basis(basis.statistics.packed).probed(variable[rest], probe)
+    cleaned = without_codes(readings[rest], usual.mean, usual.spread)
+    roaming: list[Roaming | None] = [None] * len(times)
+    for index, part in pd.Series(row[rest]).groupby(row[rest]).indices.items():
+        chosen = rest[part]
+        roaming[index] = Roaming(
+            probe.take(part), positions[chosen], variable[chosen], cleaned[part], noise[chosen]
+        )
+    return Record(times, values, tuple(roaming) if len(rest) else ())
+
+
+def _tolerance(layout: Layout) -> float:
+    return SAME_PLACE * max(float(np.ptp(layout.coords[axis].values)) for axis in layout.axes)
+
+
+def _by_position(
+    positions: np.ndarray, variable: np.ndarray, channels: Channels, layout: Layout
+) -> np.ndarray:
+    """For each reading, the channel of its variable at its position, or -1."""
+    channel = np.full(len(variable), -1)
+    for v in np.unique(channels.variable[channels.placed]):
+        candidates = np.flatnonzero(channels.variable == v)
+        rows = np.flatnonzero((variable == v) & np.isfinite(positions).all(1))
+        distance, index = kernels.nearest(channels.positions[candidates], positions[rows], 1)
+        channel[rows] = np.where(distance[:, 0] <= _tolerance(layout), candidates[index[:, 0]], -1)
+    return channel
+
+
+def _by_name(sensors: pd.Series, variables: pd.Series, channels: Channels) -> np.ndarray:
+    """For each reading, the channel that its sensor's name and its variable spell, or -1."""
+    known = pd.Index(channels.names)
+    full = known.get_indexer(sensors.astype(str) + "." + variables.astype(str))
+    return np.where(full >= 0, full, known.get_indexer(sensors.astype(str)))

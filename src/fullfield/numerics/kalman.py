@@ -1,0 +1,236 @@
+"""A Kalman filter and smoother, for rows of observations at any times."""
+
+from bisect import bisect
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fullfield.numerics import gaussian
+from fullfield.numerics.dynamics import Dynamics
+from fullfield.numerics.vecchia import Correlated
+
+T = TypeVar("T")
+REACH = 4  # steps to look back for a row that lies a whole number of steps earlier
+LONGEST_GAP = 10_000  # steps after which nothing is remembered
+ON_TIME = 1e-3  # of a step: a smaller slip is rounding, as of a millisecond step in Unix time
+NEARLY_ON_TIME = 0.02  # of a step: a row that slips less is worth more than an older one that does not
+SETTLED = 1e-2  # a covariance that changes by less than this has converged
+MEMORY_BYTES = 2**28  # for covariances that are kept, and again for those that await the smoother
+SHORTEST_LOOK_AHEAD = 10  # rows, however large the covariances
+MOST_KEPT = 512  # covariances, however small
+
+
+class Cache:
+    """Covariances do not depend on the values observed, so rows and records can share them."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.entries: dict[Hashable, Any] = {}
+        self.bytes = 0
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy, such as one for a cluster, starts empty."""
+        return Cache, ()
+
+    def get(self, key: Hashable, make: Callable[[], T], size: int) -> T:
+        value = self.entries.get(key)
+        if value is None:
+            if self.bytes > MEMORY_BYTES or len(self.entries) > MOST_KEPT:
+                self.clear()
+            value = self.entries[key] = make()
+            self.bytes += size
+        return value
+
+
+@dataclass(frozen=True, eq=False)
+class Observer:
+    """What the channels of one row see: values = operator @ x + error. Compared by identity."""
+
+    operator: np.ndarray
+    noise: np.ndarray  # the variance of the error's white part
+    correlated: Correlated | None = None  # the rest of it, if any
+
+    def predicted(
+        self, channels: np.ndarray, step: "Step", values: np.ndarray, used: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the variance of some channels that a step did not use."""
+        operator, mean, variance = self.operator[channels], np.zeros(len(channels)), self.noise[channels]
+        if self.correlated:
+            given, weights, variance = self.correlated.predictors(channels, self.noise, used)
+            operator = operator - np.einsum("cn,cnk->ck", weights, self.operator[given])
+            mean = np.vecdot(weights, np.where(given >= 0, values[given], 0))
+        of_state = np.vecdot(operator @ step.stage.update.covariance, operator).clip(0)
+        return mean + operator @ step.state, variance + of_state
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """The covariances of one step. Once they have settled, all the rows that follow share a Stage."""
+
+    key: Hashable
+    dynamics: Dynamics | None  # None at the start of a chain of rows
+    prior: np.ndarray
+    operator: np.ndarray  # of the channels in use
+    update: gaussian.Update
+
+
+def _stage_bytes(states: int, channels: int) -> int:
+    """About four square matrices, with the smoother's, and three that are as large as the operator."""
+    return 8 * states * (4 * states + 3 * channels)
+
+
+class Step(NamedTuple):
+    time: float
+    before: float  # the time of the row that this one continues; NaN if none
+    stage: Stage
+    forecast: np.ndarray
+    innovation: np.ndarray  # of the channels in use
+    state: np.ndarray
+
+
+class Filter:
+    """Each row continues the row that lies a whole number of model steps before it, or x ~ N(0, I).
+
+    Readings faster than the model thus form interleaved chains, gaps are bridged by forecasting, and
+    what remains of a mismatch in time, the slip, counts as process noise.
+    """
+
+    def __init__(self, dynamics: Dynamics, step: float, cache: Cache | None = None) -> None:
+        self.dynamics, self.step, self.cache = dynamics, step, cache or Cache()
+        self.recent: list[Step] = []
+
+    def propose(self, time: float, observer: Observer, values: np.ndarray, used: np.ndarray) -> Step:
+        """The step for this row from the `used` channels. The filter is unchanged until `accept`."""
+        last, count, slip = self._predecessor(time)
+        key = count, slip, observer, used.tobytes()
+        earlier = last.stage if last else None
+        make = partial(self._stage, earlier, key, observer, used, count, slip)
+        stage = self.cache.get((earlier, key), make, _stage_bytes(len(self.dynamics), len(used)))
+        if last and stage.dynamics is not None:
+            forecast = stage.dynamics.transition @ last.state + stage.dynamics.offset
+        else:
+            forecast = np.zeros(len(stage.prior))
+        innovation = values[used] - stage.operator @ forecast
+        state = forecast + stage.update.gain @ innovation
+        return Step(time, last.time if last else np.nan, stage, forecast, innovation, state)
+
+    def accept(self, step: Step) -> Step:
+        if not self.dynamics.static:
+            self.recent.append(step)
+            while self.recent[0].time < step.time - (REACH + 0.5) * self.step:
+                del self.recent[0]
+        return step
+
+    def _predecessor(self, time: float) -> tuple[Step | None, int, float]:
+        """The row to continue, the whole steps since, and the slip."""
+        elapsed = (time - self.recent[-1].time) / self.step if self.recent else np.inf
+        if elapsed > LONGEST_GAP:
+            return None, 0, 0.0
+        if abs(elapsed - 1) < ON_TIME:
+            return self.recent[-1], 1, 0.0
+        best, steps, least = None, 0, np.inf
+        first = max(round(elapsed), 1)
+        for count in range(first, first + REACH):
+            row = self._closest(time - count * self.step)
+            slip = abs((time - row.time) / self.step - count)
+            if slip < least / 2:  # an older row must fit much better
+                best, steps, least = row, count, slip
+            if slip < NEARLY_ON_TIME:
+                break
+        if least < ON_TIME:
+            return best, steps, 0.0
+        # Rounded up to a power of four, so that jittering rows still share their covariances.
+        return best, steps, min(4.0 ** np.ceil(np.emath.logn(4, least)), 1)
+
+    def _closest(self, time: float) -> Step:
+        index = bisect(self.recent, time, key=lambda step: step.time)
+        return min(self.recent[max(index - 1, 0) : index + 1], key=lambda step: abs(step.time - time))
+
+    def _stage(
+        self,
+        earlier: Stage | None,
+        key: Hashable,
+        observer: Observer,
+        used: np.ndarray,
+        count: int,
+        slip: float,
+    ) -> Stage:
+        dynamics, prior = None, np.eye(len(self.dynamics))
+        if earlier:
+            repeated = partial(self.dynamics.repeated, count)
+            dynamics = self.cache.get((self.dynamics, count), repeated, 2 * prior.nbytes)
+            prior = dynamics.transition @ earlier.update.covariance @ dynamics.transition.T + dynamics.noise
+            if slip:
+                prior += slip**2 * self.dynamics.change
+            if earlier.key == key and used.any() and _close(prior, earlier.prior):
+                return earlier
+        operator = observer.operator[used]
+        if observer.correlated and used.any():
+            make = partial(observer.correlated.whitening, observer.noise, used)
+            whitening = self.cache.get((observer, used.tobytes()), make, operator.nbytes)
+            update = gaussian.condition_correlated(prior, operator, *whitening)
+        else:
+            update = gaussian.condition(prior, operator, observer.noise[used])
+        return Stage(key, dynamics, prior, operator, update)
+
+
+def smooth(steps: Iterable[Step], cache: Cache) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The mean and covariance of each step given the later rows too (Rauch, Tung and Striebel, 1965).
+
+    If gaps give most rows their own covariances, the look ahead is limited to what fits in memory.
+    """
+    held: list[Step] = []
+    stages: set[Stage] = set()
+    for step in steps:
+        held.append(step)
+        stages.add(step.stage)
+        size = len(stages) * _stage_bytes(len(step.state), len(step.innovation))
+        if size > MEMORY_BYTES and (half := len(held) // 2) > SHORTEST_LOOK_AHEAD:
+            yield from _backwards(held, cache)[:half]
+            held = held[half:]
+            stages = {step.stage for step in held}
+    yield from _backwards(held, cache)
+
+
+def _backwards(steps: list[Step], cache: Cache) -> list[tuple[np.ndarray, np.ndarray]]:
+    results = []
+    successors: dict[float, tuple[Step, np.ndarray, np.ndarray]] = {}  # by the time of the row they continue
+    for step in reversed(steps):
+        mean, covariance = step.state, step.stage.update.covariance
+        if step.time in successors:
+            after, after_mean, after_covariance = successors.pop(step.time)
+            stages = step.stage, after.stage
+            gain = cache.get(stages, partial(_smoothing_gain, *stages), covariance.nbytes)
+            mean = mean + gain @ (after_mean - after.forecast)
+            make = partial(_smoothed, *stages, gain, after_covariance)
+            covariance, _ = cache.get((*stages, id(after_covariance)), make, covariance.nbytes)
+        results.append((mean, covariance))
+        # Of several rows that continue one row, the surest one speaks for them.
+        rival = successors.get(step.before)
+        outdone = rival and rival[0].stage.prior.trace() < step.stage.prior.trace()
+        if not np.isnan(step.before) and not outdone:
+            successors[step.before] = step, mean, covariance
+    return results[::-1]
+
+
+def _smoothing_gain(stage: Stage, after: Stage) -> np.ndarray:
+    assert after.dynamics is not None
+    return gaussian.solve(after.prior, after.dynamics.transition @ stage.update.covariance).T
+
+
+def _smoothed(
+    stage: Stage, after: Stage, gain: np.ndarray, later: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The smoothed covariance; and `later`, which the cache must keep alive, as its identity is the key."""
+    covariance = stage.update.covariance + gain @ (later - after.prior) @ gain.T
+    settled = stage is after and _close(covariance, later)
+    return later if settled else covariance, later
+
+
+def _close(new: np.ndarray, old: np.ndarray) -> bool:
+    return bool((abs(new.diagonal() - old.diagonal()) <= SETTLED * abs(old.diagonal())).all())
