@@ -24,6 +24,9 @@ def line(values, unit, x_unit="m", x=(0, 1.0), time=(0, 1.0), time_unit="s"):
     [
         ("hPa", "Pa", 1000),
         ("KPA", "Pa", 1e4),
+        ("Kpa", "pa", 1e4),
+        ("Mpa", "Bar", 100),
+        ("Hours", "Min", 600),
         ("MS", "s", 0.01),
         ("mb", "kg m-1 s-2", 1000),
         ("mm/s", "m s-1", 0.01),

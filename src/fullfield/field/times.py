@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 _DIMENSIONS = ("time", "t", "times", "snapshot", "frame", "step")
-_VARIABLES = ("time", "times", "t", "valid_time", "sim_time", "xtime")  # in order of preference
+_VARIABLES = ("time", "times", "t", "valid_time", "sim_time", "ocean_time", "xtime")  # likeliest first
 
 
 def time_dimension(data: xr.Dataset) -> str | None:

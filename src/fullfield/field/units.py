@@ -20,6 +20,11 @@ _SPELLINGS = {
     r"M": "m",
     r"S": "s",
     r"mb": "millibar",
+    r"(?i:mins?)": "minute",
+    r"(?i:pa)": "Pa",
+    r"(?i:hpa)": "hPa",
+    r"(?i:kpa)": "kPa",
+    r"M(?i:pa)": "MPa",
     r"ms\^?-1": "m/s",
 }
 _PIXEL = re.compile(r"\b(?:px|pix)\b")
@@ -104,6 +109,8 @@ def _parsed(unit: str) -> Any:
     spellings = [text]
     if text.isupper() and len(text) > 1:  # a heading in capitals: to Pint, PA is a petaampere
         spellings.insert(0, text.lower().replace("mpa", "MPa").replace("pa", "Pa"))
+    elif text.istitle():  # as in Hours or Bar
+        spellings.append(text.lower())
     for spelling in spellings:
         with suppress(Exception):  # on text that is no unit, Pint's parser raises almost anything
             return _registry().parse_units(_BARE_POWER.sub(r"**\1", _PIXEL.sub("pixel", spelling)))

@@ -16,8 +16,9 @@ _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL = re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:[.,' ]\d{3})+)([.,])\d+(?:[eEdD][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d*)?")
 _TYPESET = str.maketrans("\u2212\u2013\u2019\xa0\u202f\u2009", "--'   ")
-SPREADSHEET_ERROR = r"#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!|SPILL!|CALC!|NV|WERT!|ZAHL!|BEZUG!)"
-COMMENT = re.compile(rf"(?!{SPREADSHEET_ERROR})#.*")
+# In any language, as in #DIV/0!, #¿NOMBRE? or #N/A; and the ##### of a column that is too narrow.
+SPREADSHEET_ERROR = r"#(?:[¡¿]?[A-ZÀ-ÞА-Я/]{3,}0?[!?]|N/[ABD]|NV|\u041d/Д|#{2,}(?=[,;\t] *[-+.\d]))"
+COMMENT = re.compile(rf"(?<!#)(?!{SPREADSHEET_ERROR})#.*")
 _FORMULA = re.compile(r"'*\s*[=+\-@#]")
 
 

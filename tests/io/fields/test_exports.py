@@ -188,3 +188,74 @@ def test_what_many_runs_have_in_common_is_said_once(write, caplog):
         "0.csv, 1.csv and 22 more: left out zone, holding text.",
         "0.csv, 1.csv and 22 more: 48 vector(s) of the first snapshot are missing, going by flag.",
     ]
+
+
+@pytest.mark.parametrize("cell", ["#VALEUR!", "#¡DIV/0!", "#ERROR!", "#N/D", "#####"])
+@pytest.mark.parametrize("row", [0, 3])
+def test_a_spreadsheet_error_in_any_language_drops_no_row(write, cell, row):
+    rows = [(cell if n == row else n, x, y) for n, (x, y) in enumerate(NODES)]
+    values = ff.open(write("a.csv", "##### Rig 3\np;x;y\n", rows, ";")).p.values.ravel()
+    np.testing.assert_equal(values, np.where(np.arange(6) == row, np.nan, np.arange(6)))
+
+
+def test_a_first_row_with_few_numbers_is_no_row_of_units(write):
+    rows = [(x, y, 1, 2, 3) for x, y in NODES[:-1]]
+    ds = ff.open(write("a.csv", "x,y,p,q,r\n3,2,NA,NA,NA\n", rows, ","))
+    assert ds.p.shape == (2, 3) and ds.p.isnull().sum() == 1 and "units" not in ds.p.attrs
+    with pytest.raises(ff.FullfieldError, match=r"b\.csv: data row 1 holds text"):
+        ff.open(write("b.csv", "x,y,p,q,r\n3,2,OVER,OVER,OVER\n", rows, ","))
+
+
+@pytest.mark.parametrize(
+    ("heading", "unit"),
+    [("t [min]", "min"), ("time_ms", "ms"), ("Solution_Time", None), ("PhysicalTime (s)", "s")],
+)
+def test_a_clouds_time_may_be_spelled_as_in_readings(write, heading, unit):
+    rows = [(x, y, time, x, y) for time in (5, 7) for x, y in NODES]
+    ds = ff.open(write("a.csv", f"x,y,{heading},T,t [degC]\n", rows, ","))
+    assert (list(ds), ds.time.values.tolist(), ds.time.attrs.get("units")) == (["T", "t"], [5, 7], unit)
+
+
+def test_the_times_of_a_series_take_one_unit(write):
+    for name, unit, time in [("a/1.csv", "s", 1), ("a/2.csv", "ms", 500)]:
+        write(name, f"x,y,time [{unit}],p\n", [(x, y, time, time) for x, y in NODES], ",")
+    ds = ff.open("a")
+    assert (ds.time.values.tolist(), ds.time.units, ds.p[0, 0, 0]) == ([0.5, 1], "s", 500)
+
+
+def test_dated_snapshots_of_a_cloud_are_not_merged(write):
+    rows = [(f"2024-01-0{day}", x, y, day) for day in (1, 2) for x, y in NODES]
+    with pytest.raises(ff.FullfieldError, match="Give the times as numbers"):
+        ff.open(write("a.csv", "time,x,y,p\n", rows, ","))
+
+
+@pytest.mark.parametrize("separator", [",", "   "])
+@pytest.mark.parametrize(
+    "times", [("t=30 s", "t=5 min"), ("t=30[s]", "t=5[min]"), ("Time=30 s", "Time=300 s")]
+)
+def test_comsol_times_keep_their_unit(write, separator, times):
+    headings = separator.join(["x", "y", *(f"T (K) @ {time}" for time in times)])
+    rows = [(x, y, 1, 2) for x, y in NODES]
+    ds = ff.open(write("a.txt", f"% Dimension: 2\n% {headings}\n", rows, separator))
+    assert (ds.time.values.tolist(), ds.time.units) == ([30, 300], "s") and "run" not in ds.coords
+
+
+def test_a_flag_may_be_headed_with_an_underscore(write):
+    ds = ff.open(write("a.csv", "x,y,u,Vector_Type\n", [(x, y, 5, int(x > 1)) for x, y in NODES], ","))
+    assert list(ds) == ["u"] and ds.u.isnull().sum() == 2
+
+
+def test_hdf5_fields_with_other_scales_or_none_are_not_passed_over(caplog):
+    with h5py.File("a.h5", "w") as file:
+        file["w"] = np.ones((2, 3))
+        for name, shift in [("u", 0), ("v", 0.5)]:
+            file[name], file[f"{name}_x"] = np.ones((2, 3)), np.arange(3) + shift
+            file[f"{name}_x"].make_scale("x")
+            file[name].dims[0].label = "time"
+            file[name].dims[1].attach_scale(file[f"{name}_x"])
+    with pytest.raises(ff.FullfieldError, match="v has another x"):
+        ff.open("a.h5")
+    assert ff.open("a.h5", names="v").x.values.tolist() == [0.5, 1.5, 2.5]
+    with h5py.File("a.h5", "a") as file:
+        del file["v"]
+    assert list(ff.open("a.h5")) == ["u"] and "left out w" in caplog.text

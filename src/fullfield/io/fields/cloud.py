@@ -10,12 +10,14 @@ from fullfield.io import cells
 from fullfield.io.delimited import split, split_to_fit
 from fullfield.io.fields import piv
 from fullfield.io.fields.zones import Zone, axis_of, lattice, rows
+from fullfield.io.headings import is_time_heading
 from fullfield.messages import FullfieldError, listing
 
 _SEPARATORS = "\t;, "  # in order of precedence: a comma beside a tab or a semicolon marks decimals
 _NUMBER = re.compile(
     r"[-+]?(?:[\d.,]*\d[.,]?(?:e[-+]?\d+)?|nan|inf)|" + cells.SPREADSHEET_ERROR, re.IGNORECASE
 )
+_NO_VALUE = ("", "na", "n/a", "null", "none")
 _RAW_SURFACE = re.compile(r"#\s*\S+\s+(?:FACE|POINT)_DATA")  # OpenFOAM, which heads a component U_x
 
 
@@ -27,7 +29,7 @@ def parse(text: str, source: Path, names: tuple[str, ...]) -> Zone:
         separator != "," and "," in body and cells.decimal_mark(re.split(r"[\s;|]+", body[: 2**16])) != "."
     )
     table = rows(body, separator, "," if comma else ".", source)
-    headings = list(names) or _headings(above, separator, len(table))
+    headings = list(names) or _headings(above, separator, len(table), source)
     while len(table) > len(headings) and pd.isna(table[-1]).all():  # a separator ends each row
         table.pop()
     columns = [_numeric(column, "," if comma else ".", source) for column in table]
@@ -47,6 +49,8 @@ def parse(text: str, source: Path, names: tuple[str, ...]) -> Zone:
             raise FullfieldError(
                 f"{source}: {heading} holds text such as {str(given[0])[:40]!r}. Give numbers."
             )
+        if column is None and is_time_heading(heading):
+            _refuse_dates(heading, given, source)
     kept = [
         (heading, column) for heading, column in zip(headings, columns, strict=True) if column is not None
     ]
@@ -69,7 +73,7 @@ def _first_row(text: str, source: object) -> tuple[list[str], str, int]:
     for line in re.finditer(r".+", text[: 2**18]):
         marks = "" if cells.COMMENT.match(line[0]) else _SEPARATORS
         for separator in [mark for mark in marks if mark in line[0].strip()][:1]:
-            words = [word for word in split(line[0], separator) if word]
+            words = [word for word in split(line[0], separator) if word.lower() not in _NO_VALUE]
             numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
             if numbers >= max(2, len(words) / 2):
                 return above, separator, line.start()
@@ -77,17 +81,34 @@ def _first_row(text: str, source: object) -> tuple[list[str], str, int]:
     raise FullfieldError(f"{source} has no rows of numbers: a field needs positions and values in each row.")
 
 
-def _headings(above: list[str], separator: str, count: int) -> list[str]:
+def _headings(above: list[str], separator: str, count: int, source: Path) -> list[str]:
     for at in reversed(range(len(above))):
         for mark in (separator, ",", " "):
             line = above[at].lstrip("#%").lstrip(" ")
             headings = split_to_fit(line, mark, count)
             if len(headings) > 1 and (any(map(axis_of, headings)) or (at == 0 and len(headings) == count)):
                 units = split(above[at + 1], mark) if at + 1 < len(above) else []
-                if len(units) == len(headings):
-                    return list(map(cells.with_unit, headings, units))
-                return headings
+                return _with_units(headings, units, source) if len(units) == len(headings) else headings
     return []
+
+
+def _with_units(headings: list[str], row: list[str], source: Path) -> list[str]:
+    """A row that is mostly text gives the units, unless it has a position. A unit may be 1."""
+    pairs = list(zip(headings, row, strict=True))
+    if any(axis_of(heading) and cell != "1" and _NUMBER.fullmatch(cell) for heading, cell in pairs):
+        raise FullfieldError(
+            f"{source}: data row 1 holds text ({listing(row)}). Give numbers, or leave those cells empty."
+        )
+    return [cells.with_unit(heading, unit) for heading, unit in pairs]
+
+
+def _refuse_dates(heading: str, column: np.ndarray, source: Path) -> None:
+    """Were such a column left out, its snapshots would merge into one."""
+    counts = pd.Series(column).value_counts()
+    if len(counts) > 1 and counts.min() == counts.max() > 1:
+        raise FullfieldError(
+            f"{source}: {heading} holds text such as {str(column[0])[:40]!r}. Give the times as numbers."
+        )
 
 
 def _numeric(column: np.ndarray, mark: str, source: object) -> np.ndarray | None:

@@ -48,14 +48,14 @@ def read(paths: list[Path], hints: Hints) -> xr.Dataset:
     with reading(paths[0]):
         steps = _steps(paths[0], names)
     first, kind = steps[0], steps[0][0].kind
-    stated = first[0].time is not None
+    stated, unit = first[0].time is not None, time_unit(first[0])
     times = np.array([step[0].time for step in steps]) if stated and not (hints.dt and steps[1:]) else None
     fetch: Fetch = steps.__getitem__
     labels = [f"{paths[0]}, snapshot {n + 1}" for n in range(len(steps))] if steps[1:] else [str(paths[0])]
     cases = [step[0].case for step in steps]
     if len(paths) > 1:
         names = tuple(first[0].headings) if first[0].guessed else names  # one guess serves the series
-        ordered, times = file_times(paths, hints, partial(_peek, kind, names) if stated else None)
+        ordered, times = file_times(paths, hints, partial(_peek, kind, names, unit) if stated else None)
         fetch, labels = (
             partial(_only_step, [path.absolute() for path in ordered], names),
             list(map(str, ordered)),
@@ -71,7 +71,7 @@ def read(paths: list[Path], hints: Hints) -> xr.Dataset:
             f"taking these as {len(set(cases))} independent cases{advice}",
         )
         ds.coords["run"] = ("time", pd.factorize(np.array(cases))[0])
-    if times is not None and (unit := time_unit(first[0])):
+    if times is not None and unit:
         ds.variables["time"].attrs["units"] = unit
     ds.encoding["format"] = kind
     return ds
@@ -191,14 +191,23 @@ def _only_step(paths: list[Path], names: tuple[str, ...], index: int) -> list[Zo
     return steps[0]
 
 
-def _peek(kind: str, names: tuple[str, ...], path: Path) -> float | None:
+def _peek(kind: str, names: tuple[str, ...], unit: str, path: Path) -> float | None:
+    """A file's time in `unit`, from its first lines if they tell."""
     with path.open("rb") as file:
         head = decode(file.read(2**14)).replace("\r", "\n")
-    if kind != "CSV":
-        stated = tecplot.first_time(head) if tecplot.recognises(head) else None
-        return _steps(path, names)[0][0].time if stated is None else stated
-    times = times_of(cloud.parse(head.rpartition("\n")[0], path, names))
-    return None if times is None else float(times[0])
+    if kind == "CSV":
+        zone = cloud.parse(head.rpartition("\n")[0], path, names)
+        times = times_of(zone)
+        time = None if times is None else float(times[0])
+    elif tecplot.recognises(head) and (stated := tecplot.first_time(head)) is not None:
+        return stated
+    else:
+        zone = _steps(path, names)[0][0]
+        time = zone.time
+    given = time_unit(zone)
+    if convert := conversion(given, unit, f"{path}: the time"):
+        remark(path, f"converted the time from {given} to {unit}")
+    return None if time is None else convert(time)
 
 
 def _snapshot(meaning: Meaning) -> Snapshot:

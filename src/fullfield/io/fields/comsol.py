@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fullfield.field.units import conversion
 from fullfield.io.delimited import split
 from fullfield.io.fields.zones import Zone, axis_of
 from fullfield.io.text import decode
@@ -14,12 +15,13 @@ from fullfield.messages import FullfieldError
 
 _LONGEST_LINE = 2**24
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
-_SETTING = r"[\w.]+=[^\s,;]+"
+_TIME_UNIT = r"[mµμun]?s|min|h|d|a"
+_SETTING = rf"[\w.]+=[^\s,;]+(?: (?:{_TIME_UNIT})(?=[,;]|\s\s|$))?"
 # As in "spf.U (m/s) @ t=0.1, Re=100".
 _HEADING = re.compile(
     rf"(?:[^\s,;()]|{_BRACKETS})+(?: {_BRACKETS})?(?: @ (?:\d+: )?{_SETTING}(?:[,;] ?{_SETTING})*)?"
 )
-_TIME = re.compile(r"(?<![\w.])t=([-+.\deE]+)")
+_TIME = re.compile(rf"(?<![\w.])(?:t|Time)=([-+.\deE]+)(?:[ \[]({_TIME_UNIT})\b\]?)?")
 
 
 def header_of(path: Path) -> list[str] | None:
@@ -51,13 +53,21 @@ def parse(header: list[str], source: Path) -> list[Zone]:
     for heading, column in zip(headings[count:], columns[count:], strict=True):
         name, _, settings = heading.partition(" @ ")
         solutions.setdefault(settings, {})[name] = column
+    time_unit = next((found[2] or "" for found in map(_TIME.search, solutions) if found), "")
     zones = []
     for settings, fields in solutions.items():
-        time = float(found[1]) if (found := _TIME.search(settings)) else None
+        time = _time(settings, time_unit, source)
         case = _TIME.sub("", re.sub(r"^\d+: ", "", settings)).strip(",; ")
         values = [*columns[:count], *fields.values()]
-        zones.append(Zone("COMSOL", [*axes, *fields], values, time, case=case, remarks=remarks))
+        zones.append(
+            Zone("COMSOL", [*axes, *fields], values, time, case=case, remarks=remarks, time_unit=time_unit)
+        )
     return zones
+
+
+def _time(settings: str, unit: str, source: Path) -> float | None:
+    found = _TIME.search(settings)
+    return conversion(found[2], unit, f"{source}: the time")(float(found[1])) if found else None
 
 
 def _columns(path: Path, skipped: int, separator: str) -> list[np.ndarray]:

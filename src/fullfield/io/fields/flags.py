@@ -22,8 +22,12 @@ _STATED = {
 _UNSTATED = ("flag", "flags", "mask", "status")
 
 
+def _plain(name: str) -> str:
+    return name.lower().replace("_", " ")
+
+
 def is_flag(name: str) -> bool:
-    return name.lower() in _STATED or name.lower() in _UNSTATED
+    return _plain(name) in _STATED or _plain(name) in _UNSTATED
 
 
 def meaning_of(name: str, frames: Iterable[Frame]) -> Good | None:
@@ -31,8 +35,8 @@ def meaning_of(name: str, frames: Iterable[Frame]) -> Good | None:
 
     Usually 0 is good. Some programs mark the good vectors instead, and leave the others empty.
     """
-    if name.lower() in _STATED:
-        return _STATED[name.lower()]
+    if _plain(name) in _STATED:
+        return _STATED[_plain(name)]
     marks: set[float] = set()
     for codes, fields in frames:
         if codes.all() and codes.max() > 1:

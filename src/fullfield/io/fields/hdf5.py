@@ -14,6 +14,7 @@ from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.joined import join_files
 from fullfield.io.fields.lazy import Stored, is_whole, slabs, take
 from fullfield.io.fields.scales import by_scales, units_of_dataset
+from fullfield.messages import listing, remark
 
 
 def read(paths: list[Path], hints: Hints) -> xr.Dataset:
@@ -31,7 +32,12 @@ def _read_file(path: Path, hints: Hints, now: bool) -> xr.Dataset:
         found = datasets(file)
         if not _is_netcdf(file, found):
             scaled = {name: item for name, item in found.items() if "DIMENSION_LIST" in item.attrs}
-            return by_scales(scaled, stored, hints, path) if scaled else _bare(found, hints, path, now)
+            if not scaled:
+                return _bare(found, hints, path, now)
+            rest = [name for name, item in found.items() if name not in scaled and item.ndim > 1]
+            if rest and not hints.names:
+                remark(path, f"left out {listing(rest)}, with no dimension scales attached")
+            return by_scales(scaled, stored, hints, path)
     from fullfield.io.fields import netcdf
 
     return netcdf.read_file(path, hints)

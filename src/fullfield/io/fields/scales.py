@@ -10,6 +10,7 @@ import xarray as xr
 from fullfield.field.lazy import as_float
 from fullfield.io.fields.hints import Hints
 from fullfield.io.fields.lazy import Stored, deferred
+from fullfield.messages import FullfieldError, listing
 
 MOST_COMPONENTS = 3
 
@@ -19,27 +20,47 @@ def by_scales(
 ) -> xr.Dataset:
     """`--dims` renames the axes, and `--names` picks or renames the fields."""
     fields: dict[str, xr.Variable] = {}
-    coords: dict[str, xr.Variable] = {}
+    scales: dict[str, dict[str, xr.Variable]] = {}  # of each field
     leaves = [name.rpartition("/")[2] for name in scaled]
     for leaf, (name, item) in zip(leaves, scaled.items(), strict=True):
         if item.dtype.kind not in "fiu":
             continue
         dims = list(hints.dims) if len(hints.dims) == item.ndim else _axis_names(item)
-        for dim, axis, size in zip(dims, item.dims, item.shape, strict=True):
-            if len(axis) and (scale := _best_scale(axis)).shape == (size,) and (size > 1 or dim == "time"):
-                coords.setdefault(dim, xr.Variable(dim, scale[()], units_of_dataset(scale)))
         data = deferred(stored(item, path).fetch, item.shape, as_float(item.dtype), path)
         variable = xr.Variable(dims, data, units_of_dataset(item))
         variable = variable.isel(
             {dim: 0 for dim, size in variable.sizes.items() if size == 1 and dim != "time"}
         )
         unique = leaf if leaves.count(leaf) == 1 else name.replace("/", "_")
-        fields |= _components(unique, variable, dict(zip(dims, item.dims, strict=True)))
-    if picked := {name: field for name, field in fields.items() if name in hints.names}:
-        fields = picked
-    elif len(hints.names) == len(fields):
+        parts = _components(unique, variable, dict(zip(dims, item.dims, strict=True)))
+        fields |= parts
+        scales |= dict.fromkeys(parts, _scales_of(item, dims))
+    picked = {name: field for name, field in fields.items() if name in hints.names}
+    coords = _shared({name: scales[name] for name in picked or fields}, path)
+    if not picked and len(hints.names) == len(fields):
         fields = dict(zip(hints.names, fields.values(), strict=True))
-    return xr.Dataset(fields, coords)
+    return xr.Dataset(picked or fields, coords)
+
+
+def _scales_of(item: h5py.Dataset, dims: list[str]) -> dict[str, xr.Variable]:
+    coords = {}
+    for dim, axis, size in zip(dims, item.dims, item.shape, strict=True):
+        if len(axis) and (scale := _best_scale(axis)).shape == (size,) and (size > 1 or dim == "time"):
+            coords[dim] = xr.Variable(dim, scale[()], units_of_dataset(scale))
+    return coords
+
+
+def _shared(scales: dict[str, dict[str, xr.Variable]], path: Path) -> dict[str, xr.Variable]:
+    """The fields' coordinates. Scales of one name may differ, as on a staggered grid."""
+    coords: dict[str, xr.Variable] = {}
+    for name, own in scales.items():
+        for dim, scale in own.items():
+            if not coords.setdefault(dim, scale).equals(scale):
+                raise FullfieldError(
+                    f"{path}: {name} has another {dim} than the fields before it. "
+                    f"Pick some of {listing(scales)} with --names."
+                )
+    return coords
 
 
 def units_of_dataset(item: h5py.Dataset) -> dict[str, str]:

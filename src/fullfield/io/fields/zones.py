@@ -12,6 +12,7 @@ import pandas as pd
 from fullfield.field.missing import MISSING_FROM
 from fullfield.io.cells import COMMENT, SPREADSHEET_ERROR, split_unit
 from fullfield.io.fields.flags import is_flag
+from fullfield.io.headings import is_snapshot_time, time_unit_of
 from fullfield.messages import FullfieldError, listing
 
 _AXIS = dict(zip("xyz012ijk", "xyz" * 3, strict=True))
@@ -40,6 +41,7 @@ class Zone:
     case: str = ""  # the parameters of its solution, where a file has several
     guessed: bool = False  # whether the file has no headings
     remarks: tuple[str, ...] = ()
+    time_unit: str = ""  # where no heading of a column states it
 
 
 @dataclass
@@ -67,19 +69,13 @@ def axis_of(heading: str) -> str | None:
     return _AXIS[found[1] or found[2]] if found else None
 
 
-def is_time(heading: str) -> bool:
-    name, unit = name_and_unit(heading)
-    return name.lower() in ("time", "flow-time", "solution time", "physical time") or (
-        name == "t" and unit in ("", "s", "ms")
-    )
-
-
 def times_of(zone: Zone) -> np.ndarray | None:
-    return next((zone.columns[n] for n, heading in enumerate(zone.headings) if is_time(heading)), None)
+    found = (at for at, heading in enumerate(zone.headings) if is_snapshot_time(heading))
+    return next((zone.columns[at] for at in found), None)
 
 
 def time_unit(zone: Zone) -> str:
-    return next((name_and_unit(heading)[1] for heading in zone.headings if is_time(heading)), "")
+    return zone.time_unit or next(map(time_unit_of, filter(is_snapshot_time, zone.headings)), "")
 
 
 def understand(zone: Zone, source: object) -> Meaning:
@@ -97,7 +93,7 @@ def understand(zone: Zone, source: object) -> Meaning:
             meaning.volume = values
         elif _LABELS.fullmatch(name.lower()) or (axis and np.array_equal(values, meaning.positions[axis])):
             labels.append(name)
-        elif name and not (is_time(heading) and (values == values[0]).all()):
+        elif name and not (is_snapshot_time(heading) and (values == values[0]).all()):
             _add_field(meaning, zone, number, source)
     if labels:
         meaning.remarks.append(f"left out {listing(labels)}, taken for labels or measures of quality")

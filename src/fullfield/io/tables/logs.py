@@ -26,7 +26,7 @@ from fullfield.io.delimited import (
     unclosed_quote,
     wrong_width,
 )
-from fullfield.io.tables.headings import is_time_heading, time_columns
+from fullfield.io.headings import is_time_heading, time_columns
 from fullfield.io.tables.labview import SIGNATURE
 from fullfield.io.tables.sensors import MOST_BYTES
 from fullfield.io.text import decode

@@ -10,8 +10,8 @@ import pandas as pd
 from fullfield.field.missing import MISSING_FROM, NINES, cleaned
 from fullfield.io.cells import as_text, clean, decimal_mark, keyword, number, numbers, split_unit
 from fullfield.io.delimited import refuse_repeats, split, wrong_width
+from fullfield.io.headings import is_counter, time_columns
 from fullfield.io.tables import functions, labview, probes, rigs
-from fullfield.io.tables.headings import is_counter, time_columns
 from fullfield.io.tables.logs import (
     LogFormat,
     is_time,

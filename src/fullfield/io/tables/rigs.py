@@ -9,7 +9,7 @@ import pandas as pd
 
 from fullfield.io.catalog import needs_extra
 from fullfield.io.failures import reading
-from fullfield.io.tables.headings import time_columns
+from fullfield.io.headings import time_columns
 from fullfield.messages import FullfieldError, gathered, remark
 
 PARQUET, TDMS = (".parquet", ".pq"), ".tdms"

@@ -14,7 +14,7 @@ from fullfield.field.missing import MISSING_FROM
 from fullfield.field.units import conversion, is_like, is_stated
 from fullfield.io.cells import as_text, number, numbers
 from fullfield.io.dates import STANDARD_CALENDARS, DateReader, is_date, seconds
-from fullfield.io.tables.headings import time_unit_of
+from fullfield.io.headings import time_unit_of
 from fullfield.messages import FullfieldError, note
 
 _DAY = 86_400.0

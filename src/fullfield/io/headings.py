@@ -8,14 +8,14 @@ from fullfield.io.cells import split_unit
 UNIX = "seconds since 1970-01-01"
 _UNIT = r"[mµμun]?s|m?secs?|(?:milli|micro)?seconds?|millis|mins?|minutes?|h|hrs?|hours?|days?"
 _TRAILING_UNIT = re.compile(rf"(.+?)(?: in | ?[/,] ?|[_ ])({_UNIT})", re.IGNORECASE)
+_SIMULATED = r"physical|flow|solution|sim(?:ulation|ulated)?"
 # In order of preference. Step and iteration counts are no times.
 _NAMES = [
     re.compile(pattern)
     for pattern in (
         r"time",
         r"time ?stamp|date ?(?:and |& |/ ?)?time|(?:time|date ?time|time ?stamp) utc|utc time",
-        r"(?:physical|flow|solution|sim(?:ulation|ulated)?|elapsed|rel(?:ative)?"
-        r"|run|test|scan|sample) ?time",
+        rf"(?:{_SIMULATED}|elapsed|rel(?:ative)?|run|test|scan|sample) ?time",
         r"zeit|zeitstempel|uhrzeit|temps|tiempo|tempo|tijd|elapsed|time elapsed",
         r"(?:unix|epoch|posix) ?(?:time|time ?stamp)|unix|time (?:unix|epoch)",
         r"date|datum",
@@ -24,7 +24,7 @@ _NAMES = [
     )
 ]
 _DATE = ("date", "datum")
-_SPELLINGS = {"millis": "ms", "msecs": "ms", "secs": "s", "sec": "s", "seconds": "s"}
+_SPELLINGS = {"millis": "ms", "msecs": "ms", "secs": "s", "sec": "s", "seconds": "s", "h": "h"}
 
 
 @lru_cache(maxsize=2**15)
@@ -45,6 +45,15 @@ def _rank(heading: str) -> int | None:
 
 def is_time_heading(heading: str) -> bool:
     return _rank(heading) is not None
+
+
+@lru_cache(maxsize=2**15)
+def is_snapshot_time(heading: str) -> bool:
+    """Whether it heads the time of a field. A logger's spellings may say when each point was measured."""
+    name, unit = _parts(heading)
+    if name == "t":  # or else a temperature
+        return heading.startswith("t") and (not unit or bool(re.fullmatch(_UNIT, unit)))
+    return bool(re.fullmatch(rf"(?:(?:{_SIMULATED}) ?)?time", name))
 
 
 def is_counter(heading: str) -> bool:
