@@ -24,6 +24,7 @@ def line(values, unit, x_unit="m", x=(0, 1.0), time=(0, 1.0), time_unit="s"):
     [
         ("hPa", "Pa", 1000),
         ("KPA", "Pa", 1e4),
+        ("°E", "decimal degrees", 10),
         ("Kpa", "pa", 1e4),
         ("Mpa", "Bar", 100),
         ("Hours", "Min", 600),

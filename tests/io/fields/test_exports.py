@@ -259,3 +259,9 @@ def test_hdf5_fields_with_other_scales_or_none_are_not_passed_over(caplog):
     with h5py.File("a.h5", "a") as file:
         del file["v"]
     assert list(ff.open("a.h5")) == ["u"] and "left out w" in caplog.text
+
+
+def test_a_solution_time_does_not_take_the_unit_of_another_time(write):
+    zones = zone("SOLUTIONTIME=0.005", 5, 1) + zone("SOLUTIONTIME=0.007", 7, 2)
+    time = ff.open(write("a.dat", 'VARIABLES="x" "y" "Time [ms]" "u"\n' + zones)).time
+    assert (time.values.tolist(), time.attrs.get("units")) == ([0.005, 0.007], None)

@@ -210,3 +210,12 @@ def test_a_missing_extra_gives_the_install_command(tmp_path):
     script = "import sys; sys.modules['pyvista'] = None; import fullfield; fullfield.open('a.vtu')"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert done.stderr.strip().endswith('pip install ".[cfd]"')
+
+
+@pytest.mark.parametrize("name", ["TIME", "Time", "time"])
+def test_a_files_time_may_be_in_any_letter_case(tmp_path, name):
+    for number, time in enumerate((5, 5.25)):
+        image = pv.ImageData(dimensions=(3, 2, 1))
+        image["p"], image.field_data[name] = np.arange(6.0), [time]
+        image.save(tmp_path / f"f{number}.vti")
+    assert open_field(tmp_path).time.values.tolist() == [5, 5.25]

@@ -26,6 +26,7 @@ __all__ = ["read", "write"]
 _PARALLEL = {".pvts": vtkXMLPStructuredGridReader, ".pvtp": vtkXMLPPolyDataReader}  # which PyVista lacks
 # OpenFOAM's older writer of surfaces has this title, and keeps its own order in symmetric tensors.
 _FOAM_TITLE, _FOAM_ORDER = "sampleSurface", ("xx", "xy", "xz", "yy", "yz", "zz")
+_TIME_ARRAYS = ("TimeValue", "TIME", "Time", "time")  # in the field data
 
 
 def read(paths: list[Path], hints: Hints) -> xr.Dataset:
@@ -76,7 +77,8 @@ def _fetch(steps: list[list[Path]], index: int, names: list[str] | None) -> list
 
 def _stated_time(data: Any) -> float | None:
     found = arrays_of(data.GetFieldData()) if data is not None else {}
-    return next((float(found[name].flat[0]) for name in ("TimeValue", "TIME") if name in found), None)
+    times = [found[name] for name in _TIME_ARRAYS if name in found and found[name].dtype.kind in "fiu"]
+    return float(times[0].flat[0]) if times else None
 
 
 def _peek(path: Path) -> float | None:

@@ -75,7 +75,11 @@ def times_of(zone: Zone) -> np.ndarray | None:
 
 
 def time_unit(zone: Zone) -> str:
-    return zone.time_unit or next(map(time_unit_of, filter(is_snapshot_time, zone.headings)), "")
+    """A heading's unit is not that of a time stated beside its column, as in Tecplot's SOLUTIONTIME."""
+    times = times_of(zone)
+    if times is None or (zone.time is not None and not np.isclose(zone.time, times[0], atol=0)):
+        return zone.time_unit
+    return time_unit_of(next(filter(is_snapshot_time, zone.headings)))
 
 
 def understand(zone: Zone, source: object) -> Meaning:
