@@ -150,3 +150,11 @@ def test_units_may_stand_in_a_row_of_their_own(write):
 def test_a_spreadsheet_error_drops_no_sensor(write):
     with pytest.raises(ff.FullfieldError, match="x is '#DIV/0!' for sensor 1"):
         read_sensors(write("s.csv", "x,name\n#DIV/0!,a\n2,b\n"))
+
+
+@pytest.mark.parametrize("time", ["", "NaN", "#DIV/0!", "about 0"])
+def test_a_first_row_with_no_time_is_counted(write, caplog, time):
+    text = f"time,a\ns,1\n# at 20 Hz,5\n{time},2.5\n1,3\n"
+    assert read_readings(write("a.csv", text)).to_numpy().tolist() == [[3]]
+    stream_rows(io.StringIO(text))
+    assert caplog.text.count("left out 1 row(s) with no time") == 2

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fullfield.io.cells import decimal_mark, keyword, number, with_unit
+from fullfield.io.cells import COMMENT, decimal_mark, keyword, number, with_unit
 from fullfield.io.dates import is_date, seconds
 from fullfield.io.delimited import (
     MOST_TITLE_ROWS,
@@ -52,6 +52,7 @@ class LogFormat:
     times: list[int]
     skipped: int  # lines before the first row of data
     first: str  # that row
+    untimed: int  # rows between the header and that one that hold numbers
 
     @classmethod
     def find(cls, lines: Iterable[str], source: str) -> "LogFormat":
@@ -66,7 +67,8 @@ class LogFormat:
                 needed = len(fitted.names) if header.separator == " " else own[-1] + 1
                 if len(cells) >= needed and is_time(cells[own[-1]]):
                     refuse_repeats(fitted.names, source)
-                    return cls(_with_units(fitted, below[0]) if below else fitted, own, skipped, line)
+                    headed = _with_units(fitted, below[0]) if below else fitted
+                    return cls(headed, own, skipped, line, sum(map(_has_values, below)))
                 below += [cells] if cells else []
             skipped += line.count("\n")
             if not _WORDS.search(line):  # wide rows of numbers are slow to split
@@ -80,6 +82,10 @@ class LogFormat:
                 "Write times as numbers, or as 2024-01-31 12:00:00."
             )
         raise no_time_column(source)
+
+    def report_untimed(self, source: str) -> None:
+        if self.untimed:
+            note(f"{source}: left out {self.untimed} row(s) with no time, above the first that has one.")
 
     def is_cut(self, line: str, source: str) -> bool:
         """Whether a logger stopped in the middle of this line, so that its last number may be cut too."""
@@ -107,10 +113,15 @@ def _fitted(header: Header, line: str, count: int) -> Header:
     return replace(header, names=names) if time_columns(names) else header
 
 
+def _has_values(row: list[str]) -> bool:
+    """A 1 alone may be a unit."""
+    return not COMMENT.match(row[0]) and any(cell != "1" and is_time(cell) for cell in row)
+
+
 def _with_units(header: Header, row: list[str]) -> Header:
     """The header with the units of the row below it, if that has neither numbers nor a comment."""
     fits = len(row) == len(header.names) or (len(row) < len(header.names) and header.separator != " ")
-    if not fits or row[0].startswith("#") or any(cell != "1" and is_time(cell) for cell in row):
+    if not fits or COMMENT.match(row[0]) or _has_values(row):
         return header
     pairs = itertools.zip_longest(header.names, row, fillvalue="")
     return replace(header, names=[with_unit(name, unit) for name, unit in pairs])
@@ -134,6 +145,7 @@ def read_log(text: str, source: str) -> tuple[pd.DataFrame, str]:
     if _may_have_gaps(table, layout):
         for line in lines_of(body):
             layout.refuse_gaps(line, source)
+    layout.report_untimed(source)
     return table, mark
 
 
@@ -162,6 +174,7 @@ def read_tidy_log(path: Path) -> tuple[pd.DataFrame, str] | None:
             table, mark = _parse(path, layout, rows, path.name, **options)
             mixed = np.dtype(object) in set(table.dtypes)  # read as numbers in one chunk, as text in another
             if not mixed and not _may_have_gaps(table, layout):
+                layout.report_untimed(path.name)
                 return table, mark
     return None
 

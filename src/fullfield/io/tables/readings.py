@@ -175,6 +175,7 @@ def stream_rows(
     source = "standard input"
     lines = _decoded(file)
     layout = LogFormat.find(lines, source)
+    layout.report_untimed(source)
     names, separator = layout.header.names, layout.header.separator
     wanted = [at for at, name in enumerate(names) if name and at not in layout.times and not is_counter(name)]
     clock = TimeReader(source, names[layout.times[-1]], calendar, time_scale, time_unit)
