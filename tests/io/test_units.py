@@ -131,3 +131,24 @@ def test_plain_numbers_become_dates_only_with_an_origin(train, lattice):
         "unix_time_ms": 1000 * seconds,
     }.items():
         assert list(model.reconstruct(readings.assign(**{heading: times})).time.values) == list(dates.values)
+
+
+@pytest.mark.parametrize("code", [-999, 9999, -32768])
+@pytest.mark.parametrize(("unit", "factor"), [("m/s", 1), ("cm/s", 100)])
+def test_a_code_is_a_gap_in_any_unit_and_form(caplog, train, later, code, unit, factor):
+    sensors = sensors_at((1, 0.5), (4, 0)).assign(name=["a", "b"], variable="u")
+    model = ff.fit(train, sensors)
+    blank = ff.sample(later, sensors).set_axis(["a", "b"], axis=1)
+    blank.iloc[5] = np.nan
+    expected = model.reconstruct(blank, causal=True).u
+    coded = (factor * blank).fillna(code)
+    wide = coded.add_suffix(f" [{unit}]")
+    long = coded.melt(var_name="name", value_name=f"value [{unit}]", ignore_index=False).assign(variable="u")
+    for form in (wide, long):
+        field = model.reconstruct(form, causal=True)
+        np.testing.assert_allclose(field.u, expected, atol=1e-5)
+        assert not any(field.set_aside.values)
+    assert caplog.text.count("2 value(s) are codes") == 2
+    rows = [row for _, row in feed(model.stream(), io.StringIO(wide.to_csv()))]
+    np.testing.assert_allclose([row["u"] for row in rows], expected, atol=1e-3)
+    assert not any(row["set_aside"] for row in rows) and caplog.text.count("Codes such as") == 1

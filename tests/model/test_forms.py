@@ -31,6 +31,15 @@ def test_long_form_equals_wide_form(case, dropped):
     xr.testing.assert_identical(model.reconstruct(long, std=True), model.reconstruct(readings, std=True))
 
 
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_column_of_slight_noise_keeps_the_checks_for_faults(case, noise):
+    model, sensors, readings = case
+    wide = model.reconstruct(readings)
+    long = model.reconstruct(in_long_form(readings, sensors).assign(noise=noise))
+    assert (wide.set_aside == "s4.u").any()
+    xr.testing.assert_allclose(long, wide)
+
+
 def test_moving_sensors_add_to_the_models_own(eddies):
     model, truth, readings = eddies
     truth, rng = truth.isel(time=slice(40)), np.random.default_rng(0)

@@ -80,8 +80,3 @@ def _without_huge(values: np.ndarray) -> tuple[np.ndarray, float]:
         return values, lowest
     values = np.where(abs(values) < MISSING_FROM, values, np.nan)
     return values, np.fmin.reduce(values, None, initial=0)
-
-
-def cleaned(values: np.ndarray, label: str) -> np.ndarray:
-    """One whole series with NaN for whatever is missing."""
-    return Markers([xr.Variable("row", values.ravel())], label).clean(values)

@@ -12,11 +12,13 @@ import xarray as xr
 
 from fullfield.basis import Basis
 from fullfield.field.clock import is_dated
+from fullfield.field.units import Conversion
 from fullfield.io.cells import escape
 from fullfield.io.tables.readings import match_columns, stream_rows
 from fullfield.messages import FullfieldError, note
 from fullfield.model.live import Live
 from fullfield.model.model import recorded
+from fullfield.sensors.codes import codes_after
 from fullfield.sensors.units import column_conversions
 
 Row = tuple[Any, dict[str, Any]]
@@ -28,6 +30,7 @@ def feed(live: Live, text: IO[Any], time_scale: float = 1.0) -> Iterator[Row]:
     calendar, unit = clock.calendar if clock.dated else None, clock.attrs.get("units")
     names, rows = stream_rows(text, calendar=calendar, time_scale=time_scale, time_unit=unit)
     factors, offsets = column_conversions(names, channels, live.sites.layout, "standard input")
+    live.codes = codes_after(map(Conversion, factors, offsets))
     columns = match_columns(names, channels.names, channels.aliases, "standard input")
     for time, values in rows:
         if clock.numbers([time])[0] <= live.time:

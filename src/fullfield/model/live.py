@@ -11,9 +11,9 @@ from fullfield.field import Clock
 from fullfield.io.tables.readings import match_columns
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.protocol import Stream
-from fullfield.model.readings import without_codes
 from fullfield.model.sites import Sites
 from fullfield.sensors import Channels
+from fullfield.sensors.codes import CODES, without_codes
 
 ONLY_ROW = np.zeros(1, int)
 
@@ -34,6 +34,7 @@ class Live:
         self.stream, self.channels, self.usual_range = stream, channels, usual_range
         self.clock, self.step, self.sites, self.std = clock, step, sites, std
         self.names, self.start, self.time = sites.names(std), np.nan, np.nan
+        self.codes = CODES  # `feed` adds what its conversions of units make of them
         self._keys: list[Any] = []
         self._told: set[str] = set()
 
@@ -51,7 +52,10 @@ class Live:
                 f"A row needs {len(self.channels)} values, ordered as model.channels; got {values.size}."
             )
         self._advance(time)
-        estimate = self.stream.update(self.time - self.start, without_codes(values, *self.usual_range))
+        kept = without_codes(values, *self.usual_range, self.codes)
+        if kept is not values and (np.isnan(kept) != np.isnan(values)).any():
+            self._tell(f"Codes such as -999 count as missing, first at {self.time:g}.", " codes")
+        estimate = self.stream.update(self.time - self.start, kept)
         shape, fields = self.sites.layout.shape, self.sites.values(estimate, self.std, ONLY_ROW)
         latest: dict[str, Any] = {
             name: field.reshape(shape) for name, field in zip(self.names, fields, strict=True)

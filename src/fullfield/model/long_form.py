@@ -7,18 +7,26 @@ from fullfield.basis import Basis
 from fullfield.field import Layout
 from fullfield.field.understand import find_name
 from fullfield.messages import FullfieldError, listing, note
-from fullfield.model.readings import without_codes
+from fullfield.methods.auto.limits import NEGLIGIBLE
 from fullfield.model.sites import probe_in
 from fullfield.numerics import kernels
 from fullfield.sensors import Channels
+from fullfield.sensors.codes import report_codes, without_codes
 from fullfield.sensors.record import Record, Roaming
 from fullfield.sensors.table import positions_in
+from fullfield.sensors.units import codes_in
 
+NOISIER = 1.5  # less is not worth losing the checks for faults, which moving sensors lack
 SAME_PLACE = 1e-5  # of the domain's size: positions that were printed with six digits still match
 
 
-def record_from_long(table: pd.DataFrame, channels: Channels, layout: Layout, basis: Basis) -> Record:
-    """A reading of one of the model's own channels goes into its column. The others are roaming."""
+def record_from_long(
+    table: pd.DataFrame, channels: Channels, spreads: np.ndarray, layout: Layout, basis: Basis
+) -> Record:
+    """A reading of one of the model's own channels goes into its column. The others are roaming.
+
+    `spreads` are the channels' fluctuation RMS.
+    """
     source = table.attrs["source"]
     times, row = np.unique(layout.clock.numbers(table.index), return_inverse=True)
     positions = positions_in(table.drop(columns="value"), layout, source)
@@ -32,9 +40,11 @@ def record_from_long(table: pd.DataFrame, channels: Channels, layout: Layout, ba
         named = _by_name(table["name"], table["variable"], channels)
         moved = (abs(positions - channels.positions[named]) > _tolerance(layout)).any(1)
         channel = np.where((named >= 0) & ~moved, named, channel)
-    # A reading that states another noise than the channel's, or repeats one, is a sensor of its own.
-    alike = np.isnan(noise) | np.isclose(noise, channels.noise[channel])
-    own = (channel >= 0) & alike & ~pd.DataFrame({"row": row, "channel": channel}).duplicated().to_numpy()
+    # A reading that states much more noise than its channel has, or repeats one, is a sensor of its own.
+    usual_noise = np.fmax(channels.noise, NEGLIGIBLE * spreads)[channel]
+    noisier = noise > NOISIER * usual_noise
+    repeated = pd.DataFrame({"row": row, "channel": channel}).duplicated().to_numpy()
+    own = (channel >= 0) & ~noisier & ~repeated
     readings = table["value"].to_numpy(float)
     values = np.full((len(times), len(channels)), np.nan)
     values[row[own], channel[own]] = readings[own]
@@ -54,7 +64,8 @@ def record_from_long(table: pd.DataFrame, channels: Channels, layout: Layout, ba
         note(f"{source}: {probe.blind.sum()} readings outside the field or inside its mask are left out.")
     rest, probe = np.flatnonzero(~own)[~probe.blind], probe.take(np.flatnonzero(~probe.blind))
     usual = Basis(basis.statistics.packed).probed(variable[rest], probe)
-    cleaned = without_codes(readings[rest], usual.mean, usual.spread)
+    cleaned = without_codes(readings[rest], usual.mean, usual.spread, codes_in(table))
+    report_codes(readings[rest], cleaned, source)
     roaming: list[Roaming | None] = [None] * len(times)
     for index, part in pd.Series(row[rest]).groupby(row[rest]).indices.items():
         chosen = rest[part]

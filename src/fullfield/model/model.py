@@ -29,13 +29,13 @@ from fullfield.model.readings import (
     regular,
     report_rate,
     table_of,
-    without_codes,
 )
 from fullfield.model.sites import At, Sites
 from fullfield.model.validation import HEADINGS, Validation
 from fullfield.sensors import Channels
+from fullfield.sensors.codes import report_codes, without_codes
 from fullfield.sensors.record import Record
-from fullfield.sensors.units import in_field_units
+from fullfield.sensors.units import codes_in, in_field_units
 from fullfield.threads import small_matrices
 
 MOST_AHEAD = 10**6
@@ -117,11 +117,14 @@ class Model:
 
     def _record(self, table: pd.DataFrame) -> Record:
         """The readings in either form as rows of the model's channels, with moving sensors beside them."""
+        centres, spreads = self.method.usual_range
         if is_long(table):
-            record = record_from_long(table, self.sensors, self.layout, self.basis)
+            record = record_from_long(table, self.sensors, spreads, self.layout, self.basis)
         else:
             record = record_of(table, self.sensors, self.layout.clock)
-        return replace(record, values=without_codes(record.values, *self.method.usual_range))
+        values = without_codes(record.values, centres, spreads, codes_in(table))
+        report_codes(record.values, values, table.attrs["source"])
+        return replace(record, values=values)
 
     def _steps_ahead(self, ahead: int) -> np.ndarray:
         if not 0 <= ahead <= MOST_AHEAD:

@@ -9,16 +9,13 @@ import pandas as pd
 
 from fullfield.field import Clock
 from fullfield.field.clock import nearest, usual_step
-from fullfield.field.missing import MISSING_FROM, NINES
 from fullfield.io.tables.readings import match_columns, read_readings
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.sensors import Channels
+from fullfield.sensors.codes import is_code, report_codes, without_codes
 from fullfield.sensors.record import Record
+from fullfield.sensors.units import codes_in
 
-CODES = np.r_[
-    abs(NINES), 2**15 - 1, 2**15, 2**16 - 1
-]  # of either sign: runs of nines, and the ends of 16 bits
-CODE_DISTANCE = 8  # RMS from a channel's mean, twice as far as its readings go
 FEWEST_TO_EVEN = 10  # rows
 MOST_DECIMALS = 10
 EXACT = 1e-6  # of a step: a time this close to a decimal is that decimal
@@ -51,25 +48,15 @@ def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
     return Record(clock.numbers(table.index), values)
 
 
-def without_codes(values: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """NaN for a logger's codes for no value, unless the channel's usual range comes near them.
-
-    Each value is judged by itself, so a batch and a stream agree.
-    """
-    far = abs(values - centre) > CODE_DISTANCE * spread
-    if not far.any():
-        return values
-    size = abs(values)
-    return np.where((far & np.isin(size, CODES)) | (size >= MISSING_FROM), np.nan, values)
-
-
 def training_record(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
     """Readings to learn from. With no model yet, their own other values give the usual range."""
     record = record_of(table, channels, clock)
-    size = abs(record.values)
-    others = pd.DataFrame(record.values).mask(np.isin(size, CODES) | (size >= MISSING_FROM))
+    codes = codes_in(table)
+    others = pd.DataFrame(record.values).mask(is_code(record.values, codes))
     centre, spread = others.mean().fillna(0).to_numpy(), others.std().fillna(0).to_numpy()
-    return Record(record.times, without_codes(record.values, centre, spread))
+    values = without_codes(record.values, centre, spread, codes)
+    report_codes(record.values, values, table.attrs["source"])
+    return Record(record.times, values)
 
 
 def regular(times: np.ndarray, step: float) -> np.ndarray:

@@ -13,6 +13,7 @@ from fullfield.io.tables.matching import find_columns
 from fullfield.io.tables.readings import is_long
 from fullfield.messages import gathered, remark
 from fullfield.sensors.channels import Channels
+from fullfield.sensors.codes import codes_after
 
 
 def in_field_units(table: pd.DataFrame, channels: Channels, layout: Layout) -> pd.DataFrame:
@@ -24,8 +25,13 @@ def in_field_units(table: pd.DataFrame, channels: Channels, layout: Layout) -> p
     if (factors == 1).all() and not offsets.any():
         return table
     converted = table * factors + offsets
-    converted.attrs = table.attrs
+    converted.attrs = table.attrs | {"conversions": set(map(Conversion, factors, offsets))}
     return converted
+
+
+def codes_in(table: pd.DataFrame) -> np.ndarray:
+    """What a logger's codes look like in a table from `in_field_units`."""
+    return codes_after(table.attrs.get("conversions", ()))
 
 
 def column_conversions(
@@ -57,6 +63,7 @@ def column_conversions(
 
 def _long_in_field_units(table: pd.DataFrame, layout: Layout, source: str) -> pd.DataFrame:
     units, table = table.attrs.get("units", {}), table.copy()
+    conversions = set()
     for column in {"value", "noise"} & set(units) & set(table.columns):
         for word in table["variable"].unique():
             if variable := find_name(word, layout.variables):
@@ -64,6 +71,8 @@ def _long_in_field_units(table: pd.DataFrame, layout: Layout, source: str) -> pd
                 convert = convert if column == "value" else Conversion(convert.factor)
                 rows = (table["variable"] == word).to_numpy()
                 table.loc[rows, column] = convert(table[column].to_numpy()[rows])
+                conversions.add(convert)
+    table.attrs["conversions"] = conversions
     return table
 
 

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from fullfield.field.missing import MISSING_FROM, NINES, cleaned
+from fullfield.field.missing import MISSING_FROM
 from fullfield.io.cells import as_text, clean, decimal_mark, keyword, number, numbers, split_unit
 from fullfield.io.delimited import refuse_repeats, split, wrong_width
 from fullfield.io.headings import is_counter, time_columns
@@ -151,11 +151,9 @@ def _floats(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
     # Dropping columns in pandas costs a fifth of reading a wide file; a slice of the array is free.
     first, last = np.flatnonzero(kept)[[0, -1]]
     values = raw.to_numpy(float, copy=True)[:, slice(first, last + 1) if kept[first:last].all() else kept]
-    lowest, highest, names = values.min(0), values.max(0), raw.columns[kept]
-    plain = ~np.isin(lowest, NINES) & (np.maximum(-lowest, highest) < MISSING_FROM)
-    for at in np.flatnonzero(~plain).tolist():
-        values[:, at] = cleaned(values[:, at], f"{source}, {names[at]}")
-    return pd.DataFrame(values, raw.index, names, copy=False)
+    if not max(-values.min(), values.max()) < MISSING_FROM:  # or there is a NaN, which hides the extremes
+        values[abs(values) >= MISSING_FROM] = np.nan
+    return pd.DataFrame(values, raw.index, raw.columns[kept], copy=False)
 
 
 def match_columns(
