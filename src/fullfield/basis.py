@@ -18,7 +18,8 @@ from fullfield.sensors import Probe
 
 MOST_MODES = 200
 TOLERANCE = 2e-6  # modes are kept until the RMS of what remains is this share of the fluctuations
-SAMPLE_POINTS = 2000
+SAMPLE_POINTS, FEWEST_SAMPLE_POINTS = 2000, 250
+SAMPLE_VALUES = 4 * 10**6  # a long record gets fewer points, since every fold is scored on all of them
 EXACT_SNAPSHOTS = 1500  # up to here, the Gram matrix costs less than a second pass for a sketch
 CHEAP_FLOPS = 1e10  # below this, double precision costs nothing noticeable
 SINGLE_FLOOR = 2e-7  # eigenvalues under this share of the first are lost in single precision
@@ -187,7 +188,8 @@ def centred(values: np.ndarray, dtype: np.dtype | type) -> tuple[np.ndarray, np.
 def fair_sample(field: Field, seed: int = 0) -> np.ndarray:
     """Points drawn in proportion to their weight, so that plain means over them stand for the field."""
     layout = field.layout
-    count = min(SAMPLE_POINTS, max(4 * 10**6 // (len(field) * len(layout.variables)), 250))
+    affordable = SAMPLE_VALUES // (len(field) * len(layout.variables))
+    count = min(SAMPLE_POINTS, max(affordable, FEWEST_SAMPLE_POINTS))
     if layout.size <= count and np.ptp(layout.weights) < 1e-3:
         return np.arange(layout.size)
     return drawn_by_weight(layout, count, seed)
@@ -312,6 +314,10 @@ def _scales(sums: _Sums, blocks: Blocks) -> np.ndarray:
     if not sums.area.all():
         empty = field.layout.variables[int(np.argmin(sums.area))]
         raise FullfieldError(f"{field.source}: {empty} has no values at all. Leave it out with --vars.")
+    too_large = ~(sums.energy / sums.area < np.finfo(field.dtype).max)  # at one point, summed over time
+    if too_large.any():
+        name = field.layout.variables[int(too_large.argmax())]
+        raise FullfieldError(f"{field.source}: the squares of {name} overflow. Give it in a larger unit.")
     scales = np.sqrt(sums.energy / sums.area / len(field))
     rounding = np.finfo(field.dtype).eps * np.sqrt(sums.magnitude / sums.area) / 2
     return np.where(varies(scales, rounding, field.layout.variables), scales, 0)
