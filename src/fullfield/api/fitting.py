@@ -64,8 +64,8 @@ def fit(
     `readings` are what the real sensors recorded meanwhile; without them the field is sampled, with
     `noise`. `split` counts training, validation and test snapshots in time order. `store` is a Zarr
     store that takes the model, basis first, for a basis too large for memory. `scratch` is a
-    folder for a working copy of large data that is stored by snapshots. `modes` caps the basis; the other
-    `options` are the settings of `svdnet`.
+    folder for a working copy of large data that is stored by snapshots. `modes` caps the basis, and
+    `without` names experts to leave out; the other `options` are the settings of `svdnet`.
     """
     start = time.perf_counter()
     _check_options(method, options)

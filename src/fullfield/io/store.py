@@ -73,7 +73,8 @@ def write(tree: dict[str, Any], path: Path) -> None:
         for size in {size for array in arrays.values() for size in array.shape}:
             file.createDimension(f"n{size}", size)
         targets = [
-            file.createVariable(n, a.dtype, [f"n{size}" for size in a.shape]) for n, a in arrays.items()
+            file.createVariable(n, a.dtype.str[1:], [f"n{size}" for size in a.shape])
+            for n, a in arrays.items()
         ]
         file.set_auto_maskandscale(False)
         for array, target in zip(arrays.values(), targets, strict=True):

@@ -8,7 +8,7 @@ Split = tuple[np.ndarray, np.ndarray]  # the rows to train on, and those to test
 BAND = 1.96  # standard deviations, either way, that hold 95% of a Gaussian
 COVERAGE = 0.95
 MOST_RATIOS = 40_000  # enough to place the edge of the band within 1%
-LEAST_WEIGHT = 0.02  # an estimator with less is not worth running
+LEAST_WEIGHT = 0.05  # a poor estimator with less helps in the few hardest rows, and harms in the rest
 WORTH_ADDING = 1.006  # in the squared error: one more estimator must lower the error by 0.3%
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from flows import blobs, coverage, error, halves, plume, scattered, turbulence, wake
+from flows import blobs, coverage, error, halves, plume, scattered, sensors_at, turbulence, wake
 
 import fullfield as ff
 
@@ -68,6 +68,24 @@ def test_a_livelier_flow_is_flagged_and_stays_in_its_band(warm):
     field = model.reconstruct(ff.sample(truth, sensors), std=True)
     assert field.unfamiliar.mean() > 0.8 and coverage(field, truth) > 0.9
     assert error(field, truth) < 1.3 * error(model.reconstruct(ff.sample(test, sensors)), test)
+
+
+@pytest.mark.parametrize("speed", [1.001, 1.01])
+def test_a_slightly_other_pace_amid_noise_stays_in_its_band(seed, speed):
+    train, truth = wake(np.arange(150) * 0.25), wake(np.arange(150, 450) * 0.25, speed)
+    sensors = scattered(train, 12, seed)
+    model, readings = ff.fit(train, sensors, noise=0.02), ff.sample(truth, sensors, noise=0.02, seed=seed)
+    for causal, least in ((False, 0.9), (True, 0.8)):
+        field = model.reconstruct(readings, std=True, causal=causal)
+        assert coverage(field, truth) > least and error(field, truth) < 3
+
+
+def test_sensors_at_the_edge_of_an_event_are_believed_too(seed):
+    train, test = halves(turbulence(330, seed), 250)
+    sensors = sensors_at(*((x, y) for x in (2, 8, 14, 20) for y in (1, 6, 10)))
+    truth = test + 20 * (test.x > 17) * (test.time > test.time[30])
+    field = ff.fit(train, sensors).reconstruct(ff.sample(truth, sensors))
+    assert (field.set_aside[35:] == "").mean() > 0.9 and field.unfamiliar[35:].all()
 
 
 def test_a_frozen_logger_widens_the_band(warm):
@@ -180,6 +198,13 @@ def test_a_trusted_reading_outside_a_bound_lifts_it(seed):
     readings = ff.sample(test, sensors).assign(**{"s0.u": 1.5})
     field = ff.fit(train, sensors).reconstruct(readings, trust="s0")
     assert ff.sample(field, sensors)["s0.u"].max() == pytest.approx(1.5, abs=5e-3)
+
+
+def test_a_little_noise_lifts_a_bound_only_a_little(seed):
+    train, test = halves(blobs(200, seed), 150)
+    sensors = scattered(train, 12, seed)
+    field = ff.fit(train, sensors).reconstruct(ff.sample(test, sensors, noise=0.001))
+    assert field.u.min() > -0.05 and field.u.max() < 1.05
 
 
 def test_sensors_between_the_points_are_met_too(seed):

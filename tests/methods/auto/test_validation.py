@@ -45,6 +45,10 @@ AWKWARD = {
     "overlapping": lambda train, seed: [train.isel(time=slice(a, a + 60)) for a in range(0, 61, 15)],
     "pasted twice": lambda train, seed: xr.concat([train, train.assign_coords(time=train.time + 60)], "time"),
     "noisy copies": noisy_copies,
+    "noisy copies on other clocks": lambda train, seed: [
+        copy.assign_coords(time=train.time + 1000 * k) for k, copy in enumerate(noisy_copies(train, seed))
+    ],
+    "recalibrated copies": lambda train, seed: [train, 1.01 * train, train + 0.02],
     "holes": holes,
     "lost snapshots": lambda train, seed: train.where(
         train.time.copy(data=np.random.default_rng(seed).random(120) > 0.25)
@@ -78,6 +82,20 @@ def test_runs_of_a_family_are_not_taken_for_repeats(caplog):
     base, other = turbulence(40), turbulence(40, seed=1)
     model = ff.fit([base + 0.02 * k * other for k in range(5)], scattered(base, 12))
     assert "repeat" not in caplog.text and len(model.validation.snapshots) > 150
+
+
+def test_dry_spells_are_not_taken_for_repeats(caplog):
+    rain = (turbulence(300, memory=0.8) - 2).clip(0)
+    assert (rain.u.max(("x", "y")) == 0).sum() > 30
+    sensors = scattered(rain, 12)
+    model = ff.fit(list(halves(rain, 150)), sensors)
+    assert "repeat" not in caplog.text
+    assert model.reconstruct(ff.sample(rain, sensors), std=True).u_std.min() > 0
+
+
+def test_values_whose_squares_overflow_are_refused(train, lattice):
+    with pytest.raises(ff.FullfieldError, match="squares of u overflow"):
+        ff.fit((1e20 * train).astype("f4"), lattice)
 
 
 def test_twenty_snapshots_do_not_flatter_it():
@@ -115,6 +133,21 @@ def test_lost_training_readings_are_lost_in_validation_too(periodic):
     assert_kept(figures, 1.25)
 
 
+def test_lost_training_readings_do_not_narrow_the_band_of_complete_ones():
+    for seed in SEEDS:
+        train, test = halves(turbulence(450, seed), 300)
+        sensors = ff.Sensors.every(train, 5)
+        during = ff.sample(train, sensors)
+        during = during.mask(np.random.default_rng(seed).random(during.shape) < 0.4)
+        field = ff.fit(train, sensors, readings=during).reconstruct(ff.sample(test, sensors), std=True)
+        assert 0.9 < coverage(field, test) < 0.985
+
+
+def test_the_band_of_an_exact_flow_is_not_zero(model, readings, later):
+    field = model.reconstruct(readings, std=True)
+    assert (field.u_std >= np.spacing(later.u.mean("time")) / 2).all()
+
+
 def test_validation_runs_the_code_that_ships(monkeypatch):
     """A fault put into the blend of the shipped model shows in the printed error."""
     train = turbulence(80)
@@ -147,8 +180,9 @@ def test_an_expert_is_one_class_in_one_list(monkeypatch, tmp_path):
         name = "mirror"
 
         def estimate(self, track):
-            squares = np.tile(track.readings, 2)[:, None] ** np.repeat([1, 3], 4)
-            return Prediction(field=lambda rows, region: (squares[rows] * region.units)[:, :, region.indices])
+            read = track.readings * track.domain.units
+            line = np.c_[read, read**3 / 8][:, None]
+            return Prediction(field=lambda rows, region: line[rows][:, :, region.indices])
 
     for module in (fitting, method):
         monkeypatch.setattr(module, "EXPERTS", (*experts.EXPERTS, Mirror))
@@ -158,7 +192,7 @@ def test_an_expert_is_one_class_in_one_list(monkeypatch, tmp_path):
     sensors = ff.Sensors.every(train.isel(x=slice(4)), 1)
     ff.fit(train, sensors, without="window").save(tmp_path / "model.nc")
     model, readings = ff.load(tmp_path / "model.nc"), ff.sample(test, sensors)
-    assert "mirror" in model.validation.experts
+    assert model.validation.experts["mirror"] > 0.5
     live = model.stream()
     streamed = [live.update(row, time)["u"] for time, row in readings.iterrows()]
     np.testing.assert_allclose(streamed, model.reconstruct(readings, causal=True).u, atol=1e-6)

@@ -5,10 +5,12 @@ it is about 1, as the filter expects, nothing changes.
 """
 
 from collections import deque
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
+from fullfield.methods.auto.lag import LagMeter
 from fullfield.methods.auto.likelihood import EVIDENCE, Likelihood, mean_misfit, misfit_sums, replay
 from fullfield.methods.auto.limits import NEGLIGIBLE, Limits
 from fullfield.methods.auto.residuals import Observation, Residuals, residuals_of
@@ -21,11 +23,13 @@ MOST_ROWS = 48  # so that even one channel answers a change within a few cycles
 CHANCE = 4.3  # standard deviations that a Gaussian passes at `limits.FALSE_ALARMS`
 SLACK = 3  # a misfit this many times lower than at the last estimate shows that a level is too high,
 SLACK_READINGS = 50  # if it rests on so many readings that chance never takes it there
+SETTLED = 2  # windows after an alarm, by when its first rows, and the filter's start on them, have passed
+WORTH_CHANGING = EVIDENCE / 2  # less than a new level must save, but enough not to restart on chance
 ROUNDING = 1e-10  # a mean squared residual under this is that of single-precision data
 
 
 class Adaptation:
-    def __init__(self, model: StateSpace, limits: Limits) -> None:
+    def __init__(self, model: StateSpace, limits: Limits, least_process_noise: float) -> None:
         self.model, self.limits, self.groups = model, limits.misfit, len(limits.misfit) - 1
         self.channels = len(model.domain.channels)
         self.misfit = np.ones(self.groups + 1)
@@ -34,6 +38,8 @@ class Adaptation:
         self.latest: deque[Observation] = deque(maxlen=MOST_ROWS)  # at their own rate
         # An estimate from a change's first rows is repeated whenever their number has doubled.
         self.since_alarm, self.due = 0.0, np.inf
+        self.lag = LagMeter(least_process_noise)
+        self.watches_lag = np.isfinite(self.limits).all()  # not while the limits are being learnt
 
     def alarm(self, residuals: Residuals, levels: Levels, steps: float) -> bool:
         """Take in a row, `steps` (up to 1) after the last. Returns whether to estimate the levels anew."""
@@ -57,6 +63,12 @@ class Adaptation:
             return False
         return bool(((SLACK * self.misfit < self.baseline) & (counts * rows >= SLACK_READINGS)).any())
 
+    def unlagged(self, residuals: Residuals, system: System) -> System | None:
+        """The system to go on with, if the filter has lagged the readings or overshot them."""
+        if not (self.watches_lag and self.lag.alarm(residuals.step, system)):
+            return None
+        return self.model.system(replace(system.levels, process_noise=self.lag.process_noise))
+
     def culprit(self, row: Observation, system: System) -> tuple[int, float] | None:
         """The one channel without which the last rows would fit, if any, and its mean squared score."""
         rows = self._last_rows(row)
@@ -78,12 +90,15 @@ class Adaptation:
         best = likelihood.none.array
         if not likelihood.is_calm(best):
             # Once the rows lie well after the alarm, the explanation stands and only its size may change.
-            settled = self.since_alarm > 2 * len(rows) and current.any()
+            settled = self.since_alarm > SETTLED * len(rows) and current.any()
             best = likelihood.refined(current) if settled else likelihood.maximum()
-            if likelihood.cost(best) > likelihood.cost(current) - EVIDENCE / 2:
+            if likelihood.cost(best) > likelihood.cost(current) - WORTH_CHANGING:
                 best = current
-        if not np.array_equal(best, current):
-            return self.model.system(Levels.from_array(best))
+        # A lag builds up over more rows than these, so their likelihood cannot tell that it is over.
+        levels = Levels.from_array(best)
+        levels = replace(levels, process_noise=max(levels.process_noise, self.lag.process_noise))
+        if not np.array_equal(levels.array, current):
+            return self.model.system(levels)
         self.baseline = self.misfit
         # An alarm that no level explains was the filter's own doing: an earlier row had misled it.
         return system if self.since_alarm == 0 else None

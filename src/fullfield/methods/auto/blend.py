@@ -26,6 +26,7 @@ UNEVEN = 0.05  # of its mean error, an expert may have even where the filter is 
 UNSEEN = 4  # times the surprise, for a variable with no sensor: its mean may have moved with its amplitude
 MOST_SURPRISE = 9  # a variance: an unseen variable may be 3 RMS off, but readings do not say how far
 OUTSIDE = 4  # standard deviations of its noise by which a reading must pass a bound to lift it
+LIFT = 10  # times a reading's excess, by which the bound gives way: the peak may lie between sensors
 BOUND_ROUNDING = 1e-4  # scaled
 DISPUTED_REACH = kernels.Matern(length=0.7, smoothness=np.inf)  # in pitches: it fades by the next sensors
 BLOCK_POINTS = 2**14  # of a discrepancy's shapes, made at once
@@ -60,12 +61,10 @@ class Blend:
 
     def mean(self, rows: np.ndarray, points: Points) -> np.ndarray:
         region = self.domain.region(points)
-        values = self._unmet(rows, region)
+        values = self._bounded(self._unmet(rows, region), rows)
         if len(self.domain.placed) and (amplitudes := self._amplitudes(rows)) is not None:
             Honouring.of(self.domain).add(values, amplitudes, region)
-        for v in np.flatnonzero(np.isfinite(self.bounds).any(1)).tolist():
-            lower, upper = self._bounds_in_force(rows, v)
-            np.clip(values[:, v], lower.astype(values.dtype), upper.astype(values.dtype), out=values[:, v])
+            self._bounded(values, rows)
         return values
 
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray:
@@ -75,7 +74,10 @@ class Blend:
         usual = USUAL_RANGE * self.calibration.strain / self.strain[rows]
         usual = usual.clip(max=1).astype(variance.dtype)
         factors = self.calibration.at(region)
-        variance *= factors if (usual == 1).all() else 1 + usual[:, None, None] * (factors - 1)
+        usual = usual[:, None, None]
+        variance *= factors if (usual == 1).all() else usual * factors + (1 - usual)
+        if factors.min() < 1:
+            np.maximum(variance, self._kept_squares(region)[-1], out=variance)  # the least error stays
         if (amplitude := self.posterior.amplitude[rows]).max() > 1:
             variance *= np.square(amplitude).astype(variance.dtype)[:, None, None]
         self._add_surprise(variance, rows, region)
@@ -115,8 +117,15 @@ class Blend:
     def _amplitudes(self, rows: np.ndarray) -> np.ndarray | None:
         honouring, placed = Honouring.of(self.domain), self.domain.placed
         real = 1 - np.array([self.posterior.rows[row].system.noise_share for row in rows])
-        at_corners = self._unmet(rows, honouring.corners)
+        at_corners = self._bounded(self._unmet(rows, honouring.corners), rows)
         return honouring.amplitudes(at_corners, self.posterior.readings[rows][:, placed], real[:, placed])
+
+    def _bounded(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Clips in place."""
+        for v in np.flatnonzero(np.isfinite(self.bounds).any(1)).tolist():
+            lower, upper = self._bounds_in_force(rows, v)
+            np.clip(values[:, v], lower.astype(values.dtype), upper.astype(values.dtype), out=values[:, v])
+        return values
 
     def _bounds_in_force(self, rows: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
         """Each as (row, 1). A reading in use that is outside a bound lifts it."""
@@ -126,9 +135,9 @@ class Blend:
         readings = domain.at_channels.mean[own] + unit * self.posterior.readings[rows][:, channels]
         noise = np.array([self.posterior.rows[row].system.sensor_noise[channels] for row in rows])
         margin = unit * (OUTSIDE * np.sqrt(noise) + BOUND_ROUNDING)
-        below = (readings + margin < lower).any(1, keepdims=True)
-        above = (readings - margin > upper).any(1, keepdims=True)
-        return np.where(below, -np.inf, lower), np.where(above, np.inf, upper)
+        below = np.max(lower - readings, 1, keepdims=True, initial=0, where=readings + margin < lower)
+        above = np.max(readings - upper, 1, keepdims=True, initial=0, where=readings - margin > upper)
+        return lower - LIFT * below, upper + LIFT * above
 
     def _weighted(
         self, parts: list[OnRegion | None], rows: np.ndarray, region: Region
@@ -154,20 +163,24 @@ class Blend:
                 np.ones(len(rows)),
             ]
         )
-        variance = product(terms, region.kept(("squares", posterior.mode), lambda: self._squares(region)))
+        variance = product(terms, self._kept_squares(region))
         for part in self._weighted([prediction.variance for prediction in self.predictions], rows, region):
             variance += part
         return variance
 
+    def _kept_squares(self, region: Region) -> np.ndarray:
+        return region.kept(("squares", self.posterior.mode), lambda: self._squares(region))
+
     def _squares(self, region: Region) -> np.ndarray:
-        """Those of the rotated modes, of what lies outside them, of the spread, and of the rounding."""
+        """Those of the rotated modes, of what lies outside them, of the spread, and of the least error."""
         patch, model = region.patch.scaled(1 / self.domain.units), self.posterior.model
         squares = np.empty((len(patch.modes) + 3, *patch.mean.shape), patch.packed.dtype)
-        *_, outside, spread, rounding = squares
+        *_, outside, spread, least = squares
         np.square(product(self.posterior.rotation.T, patch.modes), out=squares[: len(patch.modes)])
         outside[...] = model.outside_basis(patch, np.arange(len(outside))[:, None])
         np.square(patch.spread, out=spread)
-        rounding[...] = np.square(np.spacing(region.patch.mean) / region.units)  # NaN where masked
+        rounding = np.square(np.spacing(region.patch.mean) / region.units)  # NaN where masked
+        least[...] = rounding + model.still_variance[:, None]
         return squares
 
     def _add_surprise(self, variance: np.ndarray, rows: np.ndarray, region: Region) -> None:

@@ -14,7 +14,7 @@ NEIGHBOURS = 6  # sample points that a ratio is averaged over
 LEAST_RATIO = 0.1  # a point with small held-out errors may only have been spared the rare events.
 # Its inverse is the most, or a point with next to no predicted variance would swamp its neighbours.
 REPEATABLE = 0.2  # the correlation between two halves of the data under which a pattern is taken for chance
-MOST_ROWS = 200  # of the held-out ones; more are no longer independent
+MOST_ROWS = 200  # of the held-out ones; more would not be independent
 
 
 @dataclass(frozen=True, eq=False)

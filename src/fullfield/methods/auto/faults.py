@@ -22,17 +22,20 @@ from fullfield.reduced.domain import Domain
 
 MEMORY = 16  # steps in a channel's running mean square; a fault that has ended is forgotten in about as many
 MOST_FAULTY = 1 / 3  # of the channels in one row: the rest must be a clear majority
-FEW_ROWS = 2  # times the limit on the energy, for a mean over fewer rows than MEMORY
-RETURN = 1 / 3  # of the limit on its score, which a channel that was set aside must come under
+FEW_ROWS = 2  # times the limit on the energy, for a mean over as few as 4 rows: it scatters √(16 / 4) as much
+RETURN = 1 / 3  # of the limit on the score, to be taken back: 2 standard deviations, as most healthy readings
 MEDIAN_SCORE = 0.675  # of a standard Gaussian, sign apart
 FEWEST_FOR_MEDIAN = 3
 
-# The odds of an event against a fault. With these, one close neighbour or two at the usual distance suffice.
-PRIOR_ODDS = 0.1  # sensors fail more often than flows leave their training range
+# The odds of an event against a fault. With these, two neighbours that agree outweigh two that do not, and
+# one within a quarter of a pitch outweighs three. One at a whole pitch does not: two may fail together.
+PRIOR_ODDS = 0.15  # sensors fail more often than flows leave their training range
 NEIGHBOURS = 4
 AGREES_BY_CHANCE = 0.03  # the probability that a faulty sensor's neighbour deviates the same way
 AGREES_FAR, AGREES_CLOSE = 0.2, 0.9  # the same in an event, from a distant neighbour to one at the same place
-EVENT_SIZE = kernels.Matern(length=0.6)  # in sensor pitches: how that probability falls with distance
+# How that probability falls with distance, in sensor pitches. Larger events move many channels, and so
+# raise a level; the ones to decide here are narrower than a pitch.
+EVENT_SIZE = kernels.Matern(length=0.6)
 AGREEING_SCORE = 3  # to agree, a neighbour must deviate by so many standard deviations,
 AGREEING_SHARE = 0.2  # and by this share of the suspect's deviation
 
@@ -74,7 +77,7 @@ class FaultDetector:
         spread = self._common_spread(residuals, present)
         faulty = aside & (self._severity(residuals, discrepancy, spread) > 1)
         if faulty.any():
-            self.believed = self._event_odds(judge, faulty, present & ~stuck, spread) > 1
+            self.believed = self._backed(judge, faulty, present & ~stuck, spread)
             faulty &= ~self.believed
         faulty |= stuck & present
         return residuals if (faulty == aside).all() else judge(faulty)[0]
@@ -101,15 +104,22 @@ class FaultDetector:
         values = residuals.values[: self.count]
         readings = np.nan_to_num(residuals.observation.values[: self.count])
         scores = abs(residuals.scores[: self.count]) / spread
-        spike = scores / np.where(self.aside, RETURN * self.score_limit, self.score_limit)
+        score_limit = np.where(self.aside, RETURN * self.score_limit, self.score_limit)
+        spike = scores / score_limit
+
         # In an intermittent flow huge scores are usual, but readings far larger than any event are not.
         outsize = np.minimum(abs(readings) / self.reading_limit, scores / LEAST_SCORE)
-        # A faulty channel raises its neighbours' energy too, so a new suspect must also disagree now.
+
         energy = self.energy / max(np.median(self.energy), 1)
-        lasting = np.sqrt(np.where(self.aside, energy, np.minimum(energy, scores**2)) / self.energy_limit)
+        # A faulty channel raises its neighbours' energy too, so a new suspect must also disagree now.
+        energy = np.where(self.aside, energy, np.minimum(energy, scores**2))
+        lasting = np.sqrt(energy / self.energy_limit)
+
+        # A negligible difference makes no suspect, nor does it clear one whose error comes and goes.
         matters = abs(values + discrepancy) > NEGLIGIBLE
         sudden = np.maximum(spike, outsize) * matters
-        return np.maximum(sudden, lasting * (matters | self.aside)) * self.suspectable
+        lasting *= matters | self.aside
+        return np.maximum(sudden, lasting) * self.suspectable
 
     def _common_spread(self, residuals: Residuals, present: np.ndarray) -> np.ndarray:
         """For each channel, how many times wider than expected the scores of most channels like it are."""
@@ -120,10 +130,10 @@ class FaultDetector:
                 spread[own] = np.maximum(spread[own], np.median(scores[own & present]))
         return spread
 
-    def _event_odds(
+    def _backed(
         self, judge: Judge, suspects: np.ndarray, usable: np.ndarray, spread: np.ndarray
     ) -> np.ndarray:
-        """The odds that each suspect reads something real: Bayes's rule, a factor for each neighbour."""
+        """Which suspects more likely read something real: Bayes's rule, a factor for each neighbour."""
         neighbours, agrees_in_event = self.domain.kept(FaultDetector, lambda: _neighbours(self.domain))
         near, in_event = neighbours[suspects], agrees_in_event[suspects]
         heard = (near >= 0) & usable[near]
@@ -135,9 +145,11 @@ class FaultDetector:
         own = deviation[suspects, None]
         agrees = clear[near] & (deviation[near] * np.sign(own) > AGREEING_SHARE * abs(own))
         factors = np.where(agrees, in_event / AGREES_BY_CHANCE, (1 - in_event) / (1 - AGREES_BY_CHANCE))
-        odds = np.zeros(self.count)
-        odds[suspects] = PRIOR_ODDS * factors.prod(1, where=heard)
-        return odds
+        believed = np.zeros(self.count, bool)
+        believed[suspects] = PRIOR_ODDS * factors.prod(1, where=heard) > 1
+        # At the edge of an event most neighbours are outside it. There one that is believed is enough.
+        believed[suspects] |= (agrees & heard & believed[near]).any(1)
+        return believed
 
     def _local_part(self, discrepancy: np.ndarray | float) -> np.ndarray:
         """An event that has lasted is in the discrepancy by now. What all channels share backs no one."""

@@ -113,7 +113,8 @@ class IntensityMeter:
         rows = min((time - self.time) / intensity.interval, 1) if intensity.memory > 1 else 1
         self.time = time
         self.power += (values @ values / expected - noise_share - self.power) * rows / intensity.memory
-        # Noise, and lost channels, make the power vary more than it did in training.
+        # Noise, and lost channels, make the power vary more than it did in training, each by about its share.
+        # A small share of the power is the same change in its logarithm.
         margin = noise_share + (self.total / expected - 1)
         logarithm = float(np.log(max(self.power, LEAST_POWER)))
         usual = intensity.lowest - margin <= logarithm <= intensity.highest + margin

@@ -17,7 +17,7 @@ COARSE_STEPS, FINE_STEPS = np.log([30, 5]), np.log([3, 1.5])  # the factors by w
 CALM = 1.5  # a misfit that needs no explaining. Between this and an alarm, levels stay as they are.
 # The least levels. Anything smaller is like what training leaves unexplained, and is found in any record.
 LEAST_DISCREPANCY = 4  # times the unresolved variance, so twice as large as that part
-LEAST_GROWTH = 0.5  # a calm misfit
+LEAST_GROWTH = CALM - 1  # less would leave the misfit calm
 FIRST_PROCESS_NOISE = 0.1  # of the residuals' mean square, where its search starts
 
 

@@ -65,6 +65,8 @@ class Limits:
 
         changes = np.diff(readings, axis=0)
         movement = np.sqrt(np.nansum(changes**2, 0) / np.isfinite(changes).sum(0).clip(1))
+        # A few held-out events say little of the next. In a channel that is quiet but for a share 1 / tails
+        # of the time, an event has `tails` times the mean square, so squared limits widen by that.
         tails = intermittency(readings)
         score = shared(held_out.scores * (abs(held_out.residuals) > NEGLIGIBLE), LEAST_SCORE) * np.sqrt(tails)
         misfit = [max(tail_limit(column, MISFIT_ALARMS), LEAST_MISFIT) for column in held_out.misfit.T]

@@ -38,7 +38,11 @@ class Summary:
     def __init__(self, model: StateSpace, mode: Mode) -> None:
         self.model, self.mode, self.shares = model, mode, model.domain.shares
         usual = model.usual_covariance(causal=mode is Mode.CAUSAL)
-        self.rotation = np.linalg.eigh(usual)[1]
+        # The usual error's own patterns. They are orthogonal in space, so the variances along them add up
+        # to the right mean over the field even in a row whose gaps give it other patterns.
+        sizes = np.sqrt(self.shares)[:, None]
+        axes = np.linalg.eigh(sizes * usual * sizes.T)[1]
+        self._onto_axes, self.rotation = axes * sizes, axes / sizes
         self.usual_error = self._error(usual)
         self._known: dict[int, tuple[np.ndarray, np.ndarray, float]] = {}  # each keeps its covariance alive
 
@@ -51,7 +55,8 @@ class Summary:
         if known is None:
             rank = len(self.shares)
             modal = covariance[:rank, :rank]
-            variance = np.r_[(modal @ self.rotation * self.rotation).sum(0), covariance.diagonal()[rank:]]
+            variance = covariance.diagonal().copy()
+            variance[:rank] = (modal @ self._onto_axes * self._onto_axes).sum(0)
             if len(self._known) > KEPT_COVARIANCES:
                 self._known = {}
             known = self._known[id(covariance)] = covariance, variance.clip(0), self._error(modal)

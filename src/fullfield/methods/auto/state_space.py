@@ -6,6 +6,7 @@
 Training gives all but the `Levels`, which are zero in familiar conditions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -67,8 +68,13 @@ class StateSpace:
 
     def outside_basis(self, patch: Patch, variable: np.ndarray) -> np.ndarray:
         """The variance that the modes cannot represent, from the scaled basis at some sites."""
-        truncation = np.where(self.domain.varying, self.truncation, STILL)[variable]
-        return np.square(patch.remainder) + truncation * (np.square(patch.spread) + STILL) + LEAST_VARIANCE
+        truncated = (self.truncation * self.domain.varying)[variable] * np.square(patch.spread)
+        return np.square(patch.remainder) + truncated + self.still_variance[variable]
+
+    @cached_property
+    def still_variance(self) -> np.ndarray:
+        """By variable: that of a point that never moved in training."""
+        return np.where(self.domain.varying, self.truncation, STILL) * STILL + LEAST_VARIANCE
 
     @cached_property
     def correlated(self) -> Correlated | None:
@@ -171,8 +177,11 @@ class System:
         # Of what the state leaves of a reading, the share that is noise and not the field's own detail.
         self.noise_share = self.sensor_noise / (observer.noise + (correlated.sizes**2 if correlated else 0))
 
-    def filter(self) -> kalman.Filter:
-        return kalman.Filter(self.dynamics, self.model.step, self.cache)
+    def filter(self, recent: Sequence[kalman.Step] = ()) -> kalman.Filter:
+        """It starts from nothing, or goes on from the `recent` steps of another."""
+        kalman_filter = kalman.Filter(self.dynamics, self.model.step, self.cache)
+        kalman_filter.recent += recent
+        return kalman_filter
 
     def observer_with(self, sightings: Sightings | None) -> kalman.Observer:
         """For the model's own channels, and then the moving sensors of one row."""

@@ -32,6 +32,7 @@ class Row:
     statistics: Statistics
     own_share: float  # of the readings in use, those from the model's own channels
     system: System
+    least_process_noise: float  # to keep the filter from lagging
     roughness: float  # from 1: a factor on the filter's variance, by the misfit of this row and the last few
     unfamiliar: bool
     surprise: float  # a variance: how far the whole flow may be from any that the model can describe
@@ -39,7 +40,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Hindsight:
-    """The noise and the faults of nearly all of a record, which a second pass knows from its first row."""
+    """The noise, the lag and the faults of most of a record, which a second pass knows from its first row."""
 
     levels: Levels
     faulty: np.ndarray
@@ -49,9 +50,11 @@ class Hindsight:
         """None if the first pass knew as much from its first row."""
         noise = np.median([row.system.levels.noise for row in rows], 0)
         faulty = np.mean([row.set_aside for row in rows], 0) > NEARLY_ALL
-        if not (noise.any() or (faulty & ~rows[0].set_aside).any()):
+        lagging = [row.least_process_noise for row in rows if row.least_process_noise]
+        process_noise = lagging[0] if len(lagging) > len(rows) / 2 else 0
+        if not (noise.any() or process_noise or (faulty & ~rows[0].set_aside).any()):
             return None
-        return cls(replace(Levels.none(domain), noise=noise), faulty)
+        return cls(replace(Levels.none(domain), noise=noise, process_noise=process_noise), faulty)
 
 
 class Tracker:
@@ -67,7 +70,7 @@ class Tracker:
         self.filter, self.restarted = self.system.filter(), -np.inf
         self.holds = HoldDetector(limits, trusted)
         self.faults = FaultDetector(self.domain, limits, trusted, hindsight.faulty if hindsight else None)
-        self.adaptation = Adaptation(model, limits)
+        self.adaptation = Adaptation(model, limits, self.system.levels.process_noise)
         self.meters = [IntensityMeter(intensity) for intensity in limits.intensities]
         self.in_sequence = any(intensity.memory > 1 for intensity in limits.intensities)
 
@@ -83,10 +86,14 @@ class Tracker:
         screen = partial(self.faults.screen, judge, present, stuck)
         residuals = screen()
         if system := self._revised(residuals, steps, screen):
-            if self.system is not self.model.familiar:
-                self.system.cache.clear()  # its rows keep it alive
-            self.system, self.filter = system, self.adaptation.restart(screen().observation, system)
+            self.filter = self.adaptation.restart(screen().observation, system)
+            self._change_to(system)
             self.restarted = time
+            residuals = screen()
+        elif system := self.adaptation.unlagged(residuals, self.system):
+            # The state keeps its meaning, so the filter goes on, and the smoother can mend the rows before.
+            self._change_to(system)
+            self.filter = system.filter(self.filter.recent)
             residuals = screen()
 
         self.faults.accept(residuals, present, steps)
@@ -95,6 +102,11 @@ class Tracker:
         if step.before < self.restarted:  # earlier rows had another state, so the smoother stops here
             step = step._replace(before=np.nan)
         return self._row(residuals, present), step
+
+    def _change_to(self, system: System) -> None:
+        if self.system is not self.model.familiar:
+            self.system.cache.clear()  # its rows keep it alive
+        self.system = system
 
     def _revised(self, residuals: Residuals, steps: float, screen: Callable[[], Residuals]) -> System | None:
         """The system with which the filter should start again, if the last rows show that it went wrong."""
@@ -153,6 +165,7 @@ class Tracker:
             statistics=statistics,
             own_share=np.count_nonzero(used) / max(in_use, 1),
             system=system,
+            least_process_noise=self.adaptation.lag.process_noise,
             roughness=max(row_misfit, self.adaptation.misfit[-1], 1),
             unfamiliar=bool(surprise or discrepant or system.levels.growth or self.faults.believed.any()),
             surprise=surprise,

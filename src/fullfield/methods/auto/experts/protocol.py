@@ -3,6 +3,9 @@
 Readings are scaled: departures from the training mean, in units of their variable's fluctuation RMS.
 An expert sees only their familiar part. Disputed readings are missing, and whatever training cannot
 explain has been taken out, to be added to the blend afterwards.
+
+`Domain.units` has that RMS for each variable, and `Domain.group` each channel's variable.
+`Region.positions` says where a field is asked for.
 """
 
 from collections.abc import Callable
@@ -16,7 +19,8 @@ from fullfield.reduced.domain import Domain, Region
 from fullfield.reduced.training import Fold, Training
 from fullfield.sensors.record import Record
 
-OnRegion = Callable[[np.ndarray, Region], np.ndarray]  # some rows of a track → (row, variable, point)
+# Some rows of a track → a (row, variable, point) array of floats. It must be new: the blend writes into it.
+OnRegion = Callable[[np.ndarray, Region], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Prediction:
     """An expert's estimate: the training mean, plus `coefficients` of the modes, plus `field`."""
 
     coefficients: np.ndarray | None = None  # (row, mode)
-    field: OnRegion | None = None  # in the data's units
+    field: OnRegion | None = None  # in the data's units: a scaled one times `Region.units`
     variance: OnRegion | None = None  # scaled; by default the filter's. Validation calibrates either.
     # For each row, the squared error that gaps and noise add, as a share of the energy.
     # The larger it is, the more of this expert's weight goes to the filter.
