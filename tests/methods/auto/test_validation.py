@@ -107,6 +107,11 @@ def test_twenty_snapshots_do_not_flatter_it():
     assert_kept(figures, 1.2)
 
 
+def test_one_unlucky_fold_does_not_cost_a_short_record_its_best_expert():
+    train = turbulence(64, memory=0.5, shape=(12, 8), length=1.2).isel(time=slice(24))
+    assert ff.fit(train, ff.Sensors.every(train, 3)).validation.experts["local"] > 0.5
+
+
 def test_stated_noise_counts_even_if_the_training_readings_are_clean():
     figures = []
     for seed in SEEDS:

@@ -29,6 +29,7 @@ from fullfield.reduced.training import Fold
 
 OUT_OF_REACH = 1e-4  # a rival that leaves less of the energy is beyond any kriging
 HOPELESS = 1.5  # times the rival's squared error, before tuning
+ROWS_TO_JUDGE = 50  # a fold with fewer may be that far off by chance, so then all are tried
 TILE_VALUES = 2**18  # channels × sites in one tile, to stay in cache
 NARROWEST_TILE = 256  # points
 KEPT_BYTES = 2**29  # of tiles, so that a stream need not build them for every row
@@ -57,7 +58,8 @@ class Kriging:
         if rival < OUT_OF_REACH or not data.channels.placed.any():
             return None
         first = Kernel.first(data)
-        if Trial.of(data, 0, first).unexplained(first) > HOPELESS * rival:
+        folds = range(len(data.folds) if len(data.folds[0].scored) < ROWS_TO_JUDGE else 1)
+        if np.mean([Trial.of(data, index, first).unexplained(first) for index in folds]) > HOPELESS * rival:
             return None
         kernel = tuned_kernel(data, "shifts" not in contest.without)
         residuals, scores, found, expected = [], [], 0.0, 0.0
