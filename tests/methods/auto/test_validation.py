@@ -112,6 +112,15 @@ def test_one_unlucky_fold_does_not_cost_a_short_record_its_best_expert():
     assert ff.fit(train, ff.Sensors.every(train, 3)).validation.experts["local"] > 0.5
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_short_record_does_not_make_exact_sensors_pass_for_noisy_ones(seed):
+    train, test = halves(turbulence(64, seed, memory=0.5, shape=(12, 8), length=1.2), 24)
+    sensors = ff.Sensors.every(train, 3)
+    readings = ff.sample(test, sensors)
+    field = ff.fit(train, sensors).reconstruct(readings)
+    assert abs(ff.sample(field, sensors) - readings).to_numpy().mean() < 0.01
+
+
 def test_stated_noise_counts_even_if_the_training_readings_are_clean():
     figures = []
     for seed in SEEDS:

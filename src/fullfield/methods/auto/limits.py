@@ -72,13 +72,15 @@ class Limits:
         misfit = [max(tail_limit(column, MISFIT_ALARMS), LEAST_MISFIT) for column in held_out.misfit.T]
         counts = np.bincount(group, minlength=len(misfit) - 1)
         mean_tails = np.r_[np.bincount(group, tails, len(counts)) / counts.clip(1), tails.mean()]
+        # On a short record the filter is too sure of itself, and its folds end before the misfit shows that.
+        usual = _mean_squares(held_out.scores, group, len(counts))
         return cls(
             score=score,
             reading=OUTSIZE * shared(readings, NEGLIGIBLE),
             energy=shared(held_out.energy, LEAST_ENERGY * (score / LEAST_SCORE) ** 2),
             hold=shared(_holds(changes) * (movement > 0), LEAST_HOLD),
             movement=movement,
-            misfit=misfit * mean_tails.clip(1),
+            misfit=np.maximum(misfit * mean_tails.clip(1), LEAST_MISFIT * usual),
             intensities=intensities,
         )
 
@@ -107,6 +109,13 @@ def intermittency(values: np.ndarray) -> np.ndarray:
     squares, count = np.square(np.nan_to_num(values)), np.isfinite(values).sum(0)
     shares = squares / (squares.sum(0) + TINY)
     return np.maximum(count * np.square(shares).sum(0) / GAUSSIAN_KURTOSIS, 1)
+
+
+def _mean_squares(scores: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:
+    """Of (row, channel) scores, which are zero where there was no reading: by group, and last of all."""
+    sums = np.bincount(group, np.square(scores).sum(0), groups)
+    counts = np.bincount(group, np.count_nonzero(scores, 0), groups)
+    return np.r_[sums, sums.sum()] / np.r_[counts, counts.sum()].clip(1)
 
 
 def _holds(changes: np.ndarray) -> np.ndarray:
