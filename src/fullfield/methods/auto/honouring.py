@@ -15,6 +15,7 @@ from fullfield.reduced.domain import Domain, Region
 RADIUS = 0.5  # of a bump, in sensor pitches: those of a lattice just touch. Among closer sensors it is less.
 AT_CORNERS = 0.05  # added at the points that a sensor reads, in case its bump falls between them
 PENALTY = 1e-4  # keeps two sensors at nearly one place from being met by two huge, opposite bumps
+VALUES_AT_ONCE = 2**21  # bumps cover most of a field, so all rows at once would triple its memory
 TOLERANCE = 1e-3  # scaled; a field this close to a reading is left alone, which saves a pass over it
 
 
@@ -50,14 +51,11 @@ class Honouring:
 
     def add(self, values: np.ndarray, amplitudes: np.ndarray, region: Region) -> None:
         """Add the bumps to a (row, variable, point) field."""
-        sites, bumps = region.kept(Honouring, lambda: self._touched(region))
-        variable, point = np.divmod(sites, values.shape[2])
-        values[:, variable, point] += (bumps @ amplitudes.T.astype(values.dtype)).T
-
-    def _touched(self, region: Region) -> tuple[np.ndarray, Any]:
-        bumps = self._bumps(region)
-        sites = np.flatnonzero(np.diff(bumps.indptr))
-        return sites, bumps[sites].astype(self.domain.basis.dtype)
+        bumps = region.kept(Honouring, lambda: self._bumps(region).astype(values.dtype))
+        length = max(VALUES_AT_ONCE // bumps.shape[0], 1)
+        for start in range(0, len(values), length):
+            part, heights = values[start : start + length], amplitudes[start : start + length]
+            part += (bumps @ heights.T.astype(values.dtype)).T.reshape(part.shape)
 
     @cached_property
     def _solver(self) -> Any:
