@@ -56,7 +56,7 @@ def main(sizes: list[str], steps: list[str]) -> None:
     cells: dict[str, list[str]] = {step: [] for step in steps}
     for size in sizes:
         count, shape, k = SIZES[size]
-        folder, n = WORK / f"scaling-{count}-{shape[0]}", -(-shape[0] // k) * -(-shape[1] // k)
+        folder, n = WORK / f"scaling-{count}-{shape[0]}-{k}", -(-shape[0] // k) * -(-shape[1] // k)
         for name, gaps in [("data.nc", False), ("gaps.nc", True)]:
             make = (
                 f"from synthetic import *; waves(Path({str(folder / name)!r}), {count}, {shape}, gaps={gaps})"
