@@ -240,6 +240,15 @@ def test_comsol_times_keep_their_unit(write, separator, times):
     assert (ds.time.values.tolist(), ds.time.units) == ([30, 300], "s") and "run" not in ds.coords
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "windows-1252"])
+def test_a_comsol_export_may_have_been_saved_in_another_encoding(write, tmp_path, encoding):
+    head = "% Description: in °C\n% Dimension: 2\n% x,y,T (K) @ t=0,T (K) @ t=2\n"
+    clean = tmp_path / write("a.csv", head, [(x, y, x, y) for x, y in NODES], ",")
+    (tmp_path / "b.csv").write_text(clean.read_text(), encoding, newline="\r\n")
+    ds = ff.open("b.csv")
+    assert list(ds) == ["T"] and ds.equals(ff.open(clean))
+
+
 def test_a_flag_may_be_headed_with_an_underscore(write):
     ds = ff.open(write("a.csv", "x,y,u,Vector_Type\n", [(x, y, 5, int(x > 1)) for x, y in NODES], ","))
     assert list(ds) == ["u"] and ds.u.isnull().sum() == 2
