@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from fullfield.messages import FullfieldError
 
@@ -9,12 +10,25 @@ from fullfield.messages import FullfieldError
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
-def decode(data: bytes) -> str:
-    """Decode by the byte-order mark, else as UTF-8, else as Windows-1252."""
+HEAD_BYTES = 2**16
+
+
+def _decoded(data: bytes) -> Any:
+    """By the byte-order mark, else as UTF-8, else as Windows-1252."""
     # Statistical detectors take short tables with one "°" or "ü" for Chinese; this order is fixed.
     from bs4.dammit import UnicodeDammit
 
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+
+
+def decode(data: bytes) -> str:
+    return _decoded(data).unicode_markup or ""
+
+
+def encoding_of(path: Path) -> str | None:
+    """Going by its head, for a file that is parsed from disk and not held as text."""
+    with path.open("rb") as file:
+        return _decoded(file.read(HEAD_BYTES)).original_encoding
 
 
 def read_text(path: str | Path) -> str:

@@ -153,11 +153,11 @@ def _steps(path: Path, names: tuple[str, ...]) -> list[list[Zone]]:
         raise FullfieldError(
             f"{path} is over {MAX_BYTES >> 30} GiB of text. Export one file a snapshot, or VTK."
         )
+    if not names and (header := comsol.header_of(path)):
+        return [[zone] for zone in comsol.parse(header, path)]
     text = read_text(path)
     if "\0" in text[:4096]:
         raise FullfieldError(f"{path} is not text. Export it as ASCII, or as VTK.")
-    if not names and (header := comsol.header_of(text)):
-        return [[zone] for zone in comsol.parse(text, header, path)]
     if text.startswith("#DaVis"):
         return [[piv.davis(text, path)]]
     if not tecplot.recognises(text):

@@ -1,7 +1,6 @@
 """COMSOL's spreadsheet exports, which have a column for each expression at each time or parameter value."""
 
 import re
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +9,10 @@ import pandas as pd
 from fullfield.field.units import conversion
 from fullfield.io.delimited import split
 from fullfield.io.fields.zones import Zone, axis_of
+from fullfield.io.text import encoding_of
 from fullfield.messages import FullfieldError
 
+_LONGEST_LINE = 2**24
 _BRACKETS = r"\((?:[^()]|\([^()]*\))*\)"
 _TIME_UNIT = r"[mµμun]?s|min|h|d|a"
 _SETTING = rf"[\w.]+=[^\s,;]+(?: (?:{_TIME_UNIT})(?=[,;]|\s\s|$))?"
@@ -22,21 +23,24 @@ _HEADING = re.compile(
 _TIME = re.compile(rf"(?<![\w.])(?:t|Time)=([-+.\deE]+)(?:[ \[]({_TIME_UNIT})\b\]?)?")
 
 
-def header_of(text: str) -> list[str] | None:
-    """The comments and the first row, if the text is COMSOL's."""
-    head = re.match(r"((?:%.*\n)+).*", text)
-    if not (head and re.search(r"^% Version\W+COMSOL| @ \S+=", head[1], re.MULTILINE)):
+def header_of(path: Path) -> list[str] | None:
+    """The comments and the first row, if the file is COMSOL's."""
+    with path.open(encoding=encoding_of(path), errors="replace") as file:
+        lines = [file.readline(_LONGEST_LINE).removeprefix("\N{BYTE ORDER MARK}")]
+        while lines[-1].startswith("%"):
+            lines.append(file.readline(_LONGEST_LINE))
+    if not re.search(r"^% Version\W+COMSOL| @ \S+=", "".join(lines[:-1]), re.MULTILINE):
         return None
-    return head[0].splitlines()
+    return "".join(lines).splitlines()
 
 
-def parse(text: str, header: list[str], source: Path) -> list[Zone]:
+def parse(header: list[str], source: Path) -> list[Zone]:
     """A zone for each solution."""
     head, line, first = "\n".join(header), header[-2].lstrip("% "), header[-1]
     if line.strip() in ("Grid", "Coordinates"):
         raise FullfieldError(f"{source} has COMSOL's grid or sectionwise layout. Export it as a spreadsheet.")
     separator = next((mark for mark in ",;\t" if mark in first), " ")
-    columns = _columns(text, len(header) - 1, separator, source)
+    columns = _columns(source, len(header) - 1, separator)
     headings = _headings(line, separator, len(columns), source)
     count = int(_setting(head, "Dimension") or sum(" @ " not in heading for heading in headings))
     unit = _setting(head, "Length unit")
@@ -65,11 +69,13 @@ def _time(settings: str, unit: str, source: Path) -> float | None:
     return conversion(found[2], unit, f"{source}: the time")(float(found[1])) if found else None
 
 
-def _columns(text: str, skipped: int, separator: str, path: Path) -> list[np.ndarray]:
+def _columns(path: Path, skipped: int, separator: str) -> list[np.ndarray]:
     options = {"header": None, "dtype": float, "keep_default_na": False, "na_values": ["NaN"]}
     try:
         gap = r"\s+" if separator == " " else separator
-        table = pd.read_csv(BytesIO(text.encode()), sep=gap, skiprows=skipped, **options)
+        table = pd.read_csv(
+            path, sep=gap, skiprows=skipped, encoding=encoding_of(path), encoding_errors="replace", **options
+        )
     except ValueError:
         raise FullfieldError(
             f"{path} is cut short, or has complex numbers or text. Export real values, as with real(p)."
