@@ -78,7 +78,9 @@ def reconstruct(job: dict) -> np.ndarray:
     best = min(trials, key=lambda trial: trial.fit(TRIAL_RATE, steps // 2))
     for rate in LATER_RATES:
         best.fit(rate, steps)
-    return best.engine.decode(best.engine.sensor_to_latent(job["readings"][job["given"] :]))["field"]
+    readings, runs = job["readings"][job["given"] :], job["runs"][job["given"] :]
+    latents = [best.engine.sensor_to_latent(readings[runs == run]) for run in np.unique(runs)]
+    return np.concatenate([best.engine.decode(latent)["field"] for latent in latents])
 
 
 if __name__ == "__main__":
