@@ -5,6 +5,14 @@ from flows import turbulence, wake
 import fullfield as ff
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_network_unless_asked():
+    """Each pilot takes seconds to compile, so the tests of the networks state their effort."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("fullfield.api.fitting.DEFAULT_EFFORT", "quick")
+        yield
+
+
 @pytest.fixture(scope="session")
 def train():
     return wake(np.arange(90) * 0.2)

@@ -21,6 +21,7 @@ TOLERANCE = 2e-6  # modes are kept until the RMS of what remains is this share o
 SAMPLE_POINTS, FEWEST_SAMPLE_POINTS = 2000, 250
 SAMPLE_VALUES = 4 * 10**6  # a long record gets fewer points, since every fold is scored on all of them
 EXACT_SNAPSHOTS = 1500  # up to here, the Gram matrix costs less than a second pass for a sketch
+OVERSAMPLING = 20  # directions of a sketch, at least, beyond those that are wanted
 CHEAP_FLOPS = 1e10  # below this, double precision costs nothing noticeable
 SINGLE_FLOOR = 2e-7  # eigenvalues under this share of the first are lost in single precision
 MOST_BYTES = 2**32
@@ -211,7 +212,9 @@ def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int
     field, rng = blocks.field, np.random.default_rng(seed)
     layout, length = field.layout, len(field)
     points = np.unique(wanted)
-    width = min(most + max(most // 2, 20), length)
+    width = min(
+        most + max(most // 2, OVERSAMPLING), layout.size * len(layout.variables) + OVERSAMPLING, length
+    )
     directions = (
         None
         if length <= max(8 * width, EXACT_SNAPSHOTS)

@@ -10,7 +10,7 @@ from fullfield.methods.auto.posterior import Mode
 from fullfield.methods.interpolation import interpolate
 from fullfield.methods.svdnet import SvdNet
 from fullfield.metrics import error_sums, ratio
-from fullfield.model.validation import SIGMAS, Validation
+from fullfield.model.validation import NO_NETWORK, SIGMAS, Validation
 from fullfield.reduced.training import Training
 from fullfield.sensors import Channels
 from fullfield.sensors.record import Record
@@ -20,22 +20,22 @@ def assess_auto(
     field: Field, places: np.ndarray, data: Training, method: Auto, held_out: HeldOut
 ) -> Validation:
     """`places` says where each snapshot of the training data stands in the `field`."""
-    rows, channels = held_out.rows, data.channels
+    rows, channels, plain = held_out.rows, data.channels, held_out.without_network
     mean, anomalies = np.empty_like(held_out.estimates[Mode.TWO_SIDED]), np.empty((len(rows), len(channels)))
-    for fold in data.folds:
+    for fold in held_out.folds:
         own = np.searchsorted(rows, fold.scored)
         mean[own], anomalies[own] = fold.region.patch.mean, fold.readings[fold.scored]
     between = _interpolated(anomalies, channels.variable, channels.positions, data.positions, len(data.units))
     estimates = {
         "model": held_out.estimates[Mode.TWO_SIDED],
         "causal": held_out.estimates[Mode.CAUSAL],
+        **({} if plain is None else {NO_NETWORK: plain}),
         "mean field": mean,
         "interpolation": mean + (between * data.units[:, None]).astype(mean.dtype),
     }
     truth, weights = data.truth[rows], method.stacks[Mode.TWO_SIDED].weights
-    return _summary(
-        "cross-validated", field, places[rows], truth, estimates, held_out.std, data.whole.shares, weights
-    )
+    kind = "cross-validated" if plain is None else f"on {len(rows)} held-out snapshots"
+    return _summary(kind, field, places[rows], truth, estimates, held_out.std, data.whole.shares, weights)
 
 
 def assess_network(

@@ -26,6 +26,7 @@ from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods import svdnet
 from fullfield.methods.auto import OPTIONAL_PARTS
 from fullfield.methods.auto import fitting as auto
+from fullfield.methods.auto.networks.choosing import EFFORTS, Budget
 from fullfield.model import Model, load
 from fullfield.model.readings import Readings, Times, regular, table_of, training_record
 from fullfield.model.schema import to_tree
@@ -39,6 +40,7 @@ from fullfield.sensors.units import in_field_units
 from fullfield.threads import small_matrices
 
 Split = str | Sequence[int]
+DEFAULT_EFFORT = "normal"
 
 
 def fit(
@@ -64,8 +66,9 @@ def fit(
     `readings` are what the real sensors recorded meanwhile; without them the field is sampled, with
     `noise`. `split` counts training, validation and test snapshots in time order. `store` is a Zarr
     store that takes the model, basis first, for a basis too large for memory. `scratch` is a
-    folder for a working copy of large data that is stored by snapshots. `modes` caps the basis, and
-    `without` names experts to leave out; the other `options` are the settings of `svdnet`.
+    folder for a working copy of large data that is stored by snapshots. `effort` is "quick" for no
+    network, "normal" or "thorough". `modes` caps the basis, and `without` names experts to leave out; the
+    other `options` are the settings of `svdnet`.
     """
     start = time.perf_counter()
     _check_options(method, options)
@@ -132,7 +135,10 @@ def _destination(store: str | PathLike[str] | None) -> Iterator[Path | None]:
 
 
 def _check_options(method: str, options: dict[str, Any]) -> None:
-    known = {"auto": ["modes", "without"], "svdnet": [field.name for field in fields(svdnet.Options)]}
+    known = {
+        "auto": ["effort", "modes", "without"],
+        "svdnet": [field.name for field in fields(svdnet.Options)],
+    }
     if method not in known:
         raise FullfieldError(f"There is no method {method!r}; choose auto or svdnet.")
     if unknown := [name for name in options if name not in known[method]]:
@@ -142,6 +148,8 @@ def _check_options(method: str, options: dict[str, Any]) -> None:
         raise FullfieldError(f"{method} has no option {listing(unknown)}; {remedy}.")
     if unknown := [name for name in words(options.get("without")) if name not in OPTIONAL_PARTS]:
         raise FullfieldError(f"There is no expert {listing(unknown)}; choose from {listing(OPTIONAL_PARTS)}.")
+    if options.get("effort", DEFAULT_EFFORT) not in EFFORTS:
+        raise FullfieldError(f"There is no effort {options['effort']!r}; choose from {listing(EFFORTS)}.")
     if options.get("modes") is not None and options["modes"] < 1:
         raise FullfieldError("--modes must be at least 1.")
 
@@ -189,6 +197,7 @@ class _Job:
         self,
         periodic: str | None,
         allocate: basis.Allocate | None,
+        effort: str | None = None,
         modes: int | None = None,
         without: Names = None,
     ) -> Model:
@@ -202,7 +211,8 @@ class _Job:
             data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed)
             spatial = basis.project(blocks, survey.coefficients, survey.varying, allocate)
         with small_matrices(len(channels)):
-            method, held_out = auto.fit(data, scaling, spatial, tuple(words(without)))
+            budget = Budget(blocks.field, EFFORTS[effort or DEFAULT_EFFORT], self.seed)
+            method, held_out = auto.fit(data, scaling, spatial, budget, tuple(words(without)))
             validation = assess_auto(field, _places(blocks.field, field), data, method, held_out)
         return Model(field.layout, channels, spatial, method, self._step, validation)
 

@@ -126,6 +126,11 @@ def place(
     terms = [f"the fewest that reach {target_error:g}%"] if target_error else []
     terms += [f"at a cost of {judge.rules.cost[chosen].sum():g}"] * (budget is not None)
     terms += ["taken to be exact"] * (not judge.data.noise.any())
+    verdict = _verdict(count, offer.installed, curve[-1], terms, bool(several(focus)))
+    if candidates(len(judge.data.times), offer.channels(finalists[chosen])[0], (curve[-1] / 100) ** 2):
+        verdict += (
+            " This leaves out the network that `fit` will try, which does better where structures move."
+        )
     return Placement(
         table,
         pd.DataFrame({"error": curve}).rename_axis("sensors"),
@@ -134,7 +139,7 @@ def place(
         ),
         layout,
         spread,
-        _verdict(count, offer.installed, curve[-1], terms, bool(several(focus))),
+        verdict,
         offer.names[: offer.installed],
     )
 

@@ -9,7 +9,8 @@ import fullfield as ff
 from fullfield.cli import shared as o
 from fullfield.cli.shared import text
 
-NETWORK = (
+METHOD_OPTIONS = (
+    "effort",
     "hidden",
     "activation",
     "modes",
@@ -63,6 +64,10 @@ def fit(
     ] = None,
     noise: o.Noise = None,
     method: Annotated[str, text("auto|svdnet", "auto (the default) needs no settings.")] = "auto",
+    effort: Annotated[
+        str | None,
+        text("quick|normal|thorough", "No network; up to 3 minutes for one (the default); ten times that."),
+    ] = None,
     split: Annotated[str | None, text("TRAIN,VALID[,TEST]", "Counts of snapshots, in time order.")] = None,
     periodic: o.Periodic = None,
     report: o.Report = None,
@@ -122,7 +127,7 @@ def fit(
         scratch=Path(output).absolute().parent,
         scheduler=scheduler,
         seed=seed,
-        **{name: arguments[name] for name in NETWORK if arguments[name] is not None},
+        **{name: arguments[name] for name in METHOD_OPTIONS if arguments[name] is not None},
     )
     model = ff.fit(**options)
     if not store.is_store(output):

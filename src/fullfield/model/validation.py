@@ -9,6 +9,7 @@ import pandas as pd
 from fullfield.metrics import error_table
 
 SIGMAS = np.linspace(0.25, 3, 12)
+NO_NETWORK = "without the network"
 NO_SKILL = 95  # per cent of the fluctuations
 
 
@@ -16,7 +17,7 @@ NO_SKILL = 95  # per cent of the fluctuations
 class Validation:
     kind: str  # how it was measured, in words
     variables: tuple[str, ...]
-    estimators: tuple[str, ...]  # "model", then "causal", "mean field" and "interpolation" where they apply
+    estimators: tuple[str, ...]  # "model", then any of "causal", NO_NETWORK, "mean field", "interpolation"
     sums: np.ndarray  # (estimator, variable, 4), as from `error_sums`
     snapshots: np.ndarray  # which were held out, by their place in the training data
     times: np.ndarray  # of those

@@ -7,6 +7,7 @@ import numpy as np
 Split = tuple[np.ndarray, np.ndarray]  # the rows to train on, and those to test on
 BAND = 1.96  # standard deviations, either way, that hold 95% of a Gaussian
 COVERAGE = 0.95
+STRETCHES = 4
 MOST_RATIOS = 40_000  # enough to place the edge of the band within 1%
 LEAST_WEIGHT = 0.05  # a poor estimator with less helps in the few hardest rows, and harms in the rest
 WORTH_ADDING = 1.006  # in the squared error: one more estimator must lower the error by 0.3%
@@ -30,6 +31,12 @@ def groups(labels: np.ndarray, folds: int) -> list[Split]:
 def thinned(rows: np.ndarray, most: int) -> np.ndarray:
     """At most `most` of the rows, at an even stride."""
     return rows[:: max(-(-len(rows) // most), 1)]
+
+
+def stretches(rows: np.ndarray, most: int) -> np.ndarray:
+    """At most about `most` of the rows, in a few consecutive stretches."""
+    stride = -(-len(rows) // most)
+    return np.concatenate(np.array_split(rows, STRETCHES * stride)[::stride])
 
 
 def band_factor(ratios: np.ndarray, weights: np.ndarray | None = None) -> float:

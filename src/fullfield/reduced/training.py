@@ -7,6 +7,7 @@ import numpy as np
 
 from fullfield.basis import STATISTICS, Basis, Patch, Survey, patch_of
 from fullfield.field import Layout
+from fullfield.field.clock import nearest
 from fullfield.numerics import holdout
 from fullfield.reduced.domain import Domain, Memo, Region
 from fullfield.sensors import Channels
@@ -17,7 +18,7 @@ LEAD_IN = 40  # readings before a held-out block that an estimate may use, as it
 FOLDS_FROM = {0: 8, 60: 4, 1000: 3}
 FEWEST_RUNS = 4  # for whole runs to be held out
 TESTED_ROWS = 200, 600  # a fold tests a tenth of the snapshots, within these counts
-STRETCHES = 4  # into which the tested rows of held-out runs are spread
+SPARED = 8, 2000  # a network is tested on an eighth of the snapshots, or on so many
 INDEPENDENT = 0.3  # the correlation below which a snapshot gives little of another away
 WIDEST_GAP = 0.15  # of the record, on each side of a held-out block
 INNER_SHARE = 3  # a block's rows lie, on average, about a third of its length from the rows around it
@@ -83,12 +84,23 @@ class Training(Memo):
 
     @cached_property
     def folds(self) -> list["Fold"]:
+        total = len(self.times)
+        count = min(next(n for least, n in reversed(FOLDS_FROM.items()) if total >= least), total)
+        return self._folds(count, int(np.clip(total // 10, *TESTED_ROWS)))
+
+    @cached_property
+    def lean_fold(self) -> "Fold":
+        """One fold that holds little out, for what is too dear to train on each of the `folds`."""
+        fewest_parts, most_rows = SPARED
+        return self._folds(max(fewest_parts, len(self.times) // most_rows), most_rows)[0]
+
+    def _folds(self, count: int, longest: int) -> list["Fold"]:
         """Hold out whole runs if there are enough, else blocks of time: never scattered rows."""
         total, lengths = len(self.times), np.bincount(self.runs)
-        count = min(next(n for least, n in reversed(FOLDS_FROM.items()) if total >= least), total)
-        longest = int(np.clip(total // 10, *TESTED_ROWS))
         if len(lengths) >= min(count, FEWEST_RUNS) and lengths.max() < total / 2:
-            splits = [(train, _stretches(held, longest)) for train, held in holdout.groups(self.runs, count)]
+            splits = [
+                (train, holdout.stretches(held, longest)) for train, held in holdout.groups(self.runs, count)
+            ]
         else:
             # Most rows of a long block are far from the training rows as it is.
             gap = self._memory() - min(total // count, longest) // INNER_SHARE
@@ -104,12 +116,6 @@ class Training(Memo):
             if np.vdot(scores[lag:], scores[:-lag]) / (len(scores) - lag) < INDEPENDENT * energy:
                 return lag - 1
         return longest
-
-
-def _stretches(rows: np.ndarray, longest: int) -> np.ndarray:
-    """At most about `longest` of the rows, in a few consecutive stretches."""
-    stride = -(-len(rows) // longest)
-    return np.concatenate(np.array_split(rows, STRETCHES * stride)[::stride])
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,9 +187,14 @@ class Fold(Memo):
         record = self.data.record
         return Record(record.times, (record.values - self.sensors.mean) * self.domain.informative)
 
+    def record_during(self, rows: np.ndarray) -> Record:
+        """The part of that which goes with some snapshots."""
+        own = np.isin(nearest(self.data.times, self.record.times), rows)
+        return Record(self.record.times[own], self.record.values[own])
+
     @cached_property
     def readings(self) -> np.ndarray:
-        """The same at the snapshots."""
+        """What they read at the snapshots."""
         return (self.data.readings - self.sensors.mean) * self.domain.informative
 
     @cached_property

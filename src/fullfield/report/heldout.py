@@ -1,5 +1,6 @@
 """Reconstructions of a few snapshots that a fit never saw, for a report."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -87,8 +88,12 @@ def _refit(field: Field, sensors: SensorSource, options: dict[str, Any]) -> Mode
 @contextmanager
 def _quiet() -> Iterator[None]:
     """The notes would repeat those of the first fit."""
-    disabled, log.disabled = log.disabled, True
+
+    def is_progress(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.WARNING
+
+    log.addFilter(is_progress)
     try:
         yield
     finally:
-        log.disabled = disabled
+        log.removeFilter(is_progress)

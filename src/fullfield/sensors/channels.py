@@ -100,6 +100,11 @@ class Channels:
             values[:, own] = column[:, self.probe.points[own] - points.start]
         return values
 
+    @property
+    def places(self) -> int:
+        """How many distinct positions they have."""
+        return len(np.unique(self.positions[self.placed], axis=0))
+
     def observed(self, corners: np.ndarray) -> tuple["Channels", np.ndarray]:
         """The channels with masked corners left out, and their (time, channel) values."""
         channels = replace(self, probe=self.probe.among(np.isfinite(corners).any(0)))

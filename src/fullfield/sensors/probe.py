@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,13 @@ class Probe:
         shares = self.shares * valid
         total = shares.sum(1, keepdims=True)
         return Probe(self.points, np.divide(shares, total, out=np.zeros_like(shares), where=total > SNAP))
+
+    def matrix(self, size: int) -> Any:
+        """As a sparse (row, point) matrix."""
+        from scipy import sparse
+
+        rows = np.repeat(np.arange(len(self.points)), self.points.shape[1])
+        return sparse.csr_array((self.shares.ravel(), (rows, self.points.ravel())), (len(self.points), size))
 
     def combine(self, corners: np.ndarray) -> np.ndarray:
         """Values at `points`, shaped (..., row, corner), as one for each row; NaN for a blind row."""

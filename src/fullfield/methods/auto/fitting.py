@@ -14,6 +14,7 @@ from fullfield.methods.auto.experts.protocol import Contest
 from fullfield.methods.auto.intensity import learn_intensities
 from fullfield.methods.auto.limits import Limits, Statistics
 from fullfield.methods.auto.method import Auto
+from fullfield.methods.auto.networks.choosing import Budget, with_network
 from fullfield.methods.auto.posterior import Mode
 from fullfield.methods.auto.validation import FoldRun, Outcome
 from fullfield.numerics import holdout
@@ -28,13 +29,16 @@ from fullfield.threads import each
 class HeldOut:
     """What the folds' models made of the sample, as (row, variable, point) in the data's units."""
 
+    folds: list[Fold]
     rows: np.ndarray
     estimates: dict[Mode, np.ndarray]
     std: np.ndarray  # of the two-sided estimate
+    unexplained: float  # the share of the energy that the causal estimate misses
+    without_network: np.ndarray | None = None  # the two-sided estimate, if the model has one
 
 
 def fit(
-    data: Training, scaling: Scaling, basis: Basis, without: tuple[str, ...] = ()
+    data: Training, scaling: Scaling, basis: Basis, budget: Budget, without: tuple[str, ...] = ()
 ) -> tuple[Auto, HeldOut]:
     """The whole order of a fit."""
     evolution = Evolution() if Smoother.name in without else Evolution.tuned(data)
@@ -42,7 +46,11 @@ def fit(
     runs = each(partial(FoldRun.of, design), data.folds, data.is_large)
     design = _with_limits(design, runs)
     design = _with_experts(design, runs, without)
-    design, held_out = _with_calibration(design)
+    design, held_out = _with_calibration(design, data.folds)
+    if neural := with_network(design, held_out.unexplained, budget, without):
+        plain = FoldRun.of(design, data.lean_fold).outcome(Mode.TWO_SIDED).estimate
+        design, held_out = _with_calibration(neural, [data.lean_fold])
+        held_out = replace(held_out, without_network=plain)
     return design.build(data.whole).for_service(scaling, basis), held_out
 
 
@@ -61,7 +69,7 @@ def _with_experts(design: Design, runs: list[FoldRun], without: tuple[str, ...])
     """Tune each expert in turn, then weigh them by their held-out errors."""
     data, learners = design.data, dict[str, Learner]()
     errors: dict[Mode, dict[str, np.ndarray]] = {mode: {} for mode in Mode}
-    of_the_mean = sum(run.fold.miss(run.fold.region.patch.mean) for run in runs) + TINY
+    of_the_mean = _energy(data.folds)
 
     def rival(mode: Mode) -> float:
         return min((float(error @ error) for error in errors[mode].values()), default=np.inf) / of_the_mean
@@ -93,11 +101,11 @@ def _weights(errors: dict[str, np.ndarray]) -> dict[str, float]:
     return {name: weight for name, weight in zip(errors, weights, strict=True) if weight}
 
 
-def _with_calibration(design: Design) -> tuple[Design, HeldOut]:
-    """Run the finished design on every fold, alarms and all. Its errors scale the bands, and are printed."""
+def _with_calibration(design: Design, folds: list[Fold]) -> tuple[Design, HeldOut]:
+    """Run the finished design on the folds, alarms and all. Its errors scale the bands, and are printed."""
     data, sample = design.data, design.data.whole.region
-    by_fold = each(partial(_outcomes, design), data.folds, data.is_large)
-    rows = np.concatenate([fold.scored for fold in data.folds])
+    by_fold = each(partial(_outcomes, design), folds, data.is_large)
+    rows = np.concatenate([fold.scored for fold in folds])
     order = np.argsort(rows)
     truth = data.truth[rows[order]]
 
@@ -111,7 +119,14 @@ def _with_calibration(design: Design) -> tuple[Design, HeldOut]:
 
     variance = outcomes[Mode.TWO_SIDED].variance * stacks[Mode.TWO_SIDED].calibration.at(sample)
     estimates = {mode: outcome.estimate for mode, outcome in outcomes.items()}
-    return replace(design, stacks=stacks), HeldOut(rows[order], estimates, np.sqrt(variance) * sample.units)
+    missed = sum(fold.miss(found[Mode.CAUSAL].estimate) for fold, found in zip(folds, by_fold, strict=True))
+    std, unexplained = np.sqrt(variance) * sample.units, missed / _energy(folds)
+    return replace(design, stacks=stacks), HeldOut(folds, rows[order], estimates, std, unexplained)
+
+
+def _energy(folds: list[Fold]) -> float:
+    """The held-out squared error of the mean field."""
+    return sum(fold.miss(fold.region.patch.mean) for fold in folds) + TINY
 
 
 def _outcomes(design: Design, fold: Fold) -> dict[Mode, Outcome]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fullfield.numerics import kernels
 from fullfield.reduced.domain import Domain, Region
+from fullfield.sensors import Probe
 
 RADIUS = 0.5  # of a bump, in sensor pitches: those of a lattice just touch. Among closer sensors it is less.
 AT_CORNERS = 0.05  # added at the points that a sensor reads, in case its bump falls between them
@@ -63,11 +64,9 @@ class Honouring:
         from scipy import sparse
         from scipy.sparse.linalg import splu
 
-        probe, count = self.channels.probe, len(self.channels)
+        probe = self.channels.probe
         sites = self.channels.variable[:, None] * self._own.size + self._own
-        readers = np.repeat(np.arange(count), probe.points.shape[1])
-        shape = count, len(self.domain.units) * self._own.size
-        reading = sparse.csr_array((probe.shares.ravel(), (readers, sites.ravel())), shape)
+        reading = Probe(sites, probe.shares).matrix(len(self.domain.units) * self._own.size)
         read = reading @ self._bumps(self.corners)
         return splu(sparse.csc_array(read + PENALTY * sparse.diags_array(abs(read.diagonal()))))
 
@@ -79,10 +78,7 @@ class Honouring:
         channel, point, distance = kernels.within(self.coordinates, region.coordinates, self.radius)
         shape = len(region.indices), count
         smooth = sparse.coo_array((kernels.wendland(distance / self.radius), (point, channel)), shape)
-        readers = np.repeat(np.arange(count), channels.probe.points.shape[1])
-        read = sparse.csr_array(
-            (channels.probe.shares.ravel(), (channels.probe.points.ravel(), readers)), (size, count)
-        )
+        read = channels.probe.matrix(size).T.tocsr()
         bumps = sparse.coo_array(smooth + AT_CORNERS * read[region.indices])
         sites = channels.variable[bumps.col] * len(region.indices) + bumps.row
         return sparse.csr_array((bumps.data, (sites, bumps.col)), (len(self.domain.units) * shape[0], count))

@@ -13,7 +13,7 @@ from fullfield.field import Layout
 from fullfield.messages import FullfieldError
 from fullfield.methods.auto.blend import Blend
 from fullfield.methods.auto.calibration import Calibration
-from fullfield.methods.auto.experts import EXPERTS
+from fullfield.methods.auto.experts import EXPERTS, NETWORKS
 from fullfield.methods.auto.experts.dynamics import Smoother
 from fullfield.methods.auto.experts.protocol import Expert
 from fullfield.methods.auto.limits import Limits
@@ -133,7 +133,7 @@ class Auto:
 
     @classmethod
     def from_tree(cls, tree: Tree, layout: Layout, channels: Channels, basis: Basis) -> Self:
-        own, known = tree["channels"], {expert.name: expert for expert in EXPERTS}
+        own, known = tree["channels"], {expert.name: expert for expert in (*EXPERTS, *NETWORKS)}
         if unknown := set(tree["experts"]) - set(known):
             raise FullfieldError(f"This model has the expert {min(unknown)!r}; upgrade fullfield to open it.")
         domain = Domain(

@@ -1,10 +1,10 @@
 """The experts of `auto`. Each is one module that follows `protocol.Expert`."""
 
-from fullfield.methods.auto.experts import dynamics, local, mean, periodic, window
-from fullfield.methods.auto.experts.protocol import Expert
+from fullfield.methods.auto.experts import dynamics, field, local, mean, periodic, sequence, window
+from fullfield.methods.auto.experts.protocol import Expert, Tuned
 
 # In the order of tuning. Each is told the best error so far, and can give up early if it is far behind.
-EXPERTS: tuple[type[Expert], ...] = (
+EXPERTS: tuple[type[Tuned], ...] = (
     dynamics.Smoother,
     periodic.Periodic,
     local.Kriging,
@@ -12,5 +12,8 @@ EXPERTS: tuple[type[Expert], ...] = (
     mean.Mean,
 )
 
-# What `fit(without=...)` can leave out: an expert, or a part of the window, local or dynamics one.
-OPTIONAL_PARTS = (*(expert.name for expert in EXPERTS), "network", "shifts", "outlook")
+NETWORKS: tuple[type[Expert], ...] = (field.FieldNetwork, sequence.SequenceNetwork)
+
+# What `fit(without=...)` can leave out: an expert, any network, or a part of some.
+PARTS = "network", "sliding", "mirrors", "shifts", "outlook"
+OPTIONAL_PARTS = (*(expert.name for expert in (*EXPERTS, *NETWORKS)), *PARTS)

@@ -35,6 +35,7 @@ class Track:
     coefficients: np.ndarray  # (row, mode): the filter's own estimate
     noise: np.ndarray  # (row, channel): the variance of noise that training did not have
     process_noise: np.ndarray  # (row,): the same for the change over a step, as a share of the energy
+    novelty: np.ndarray  # (row,): how far the conditions are from the training's, as a scaled variance
     ahead: int = 0  # the last so many rows are empty, to be forecast
 
 
@@ -64,10 +65,6 @@ class Contest:
 class Expert(Protocol):
     name: ClassVar[str]  # in the verdict, in `without=` and in the model file
 
-    @classmethod
-    def tune(cls, contest: Contest) -> Callable[[Fold], Self] | None:
-        """Choose the settings. Return what fits an expert to a fold's `train` rows, or None to stay out."""
-
     @property
     def span(self) -> float:
         """How much time before a row `estimate` reads. A stream keeps that much."""
@@ -79,6 +76,14 @@ class Expert(Protocol):
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self: ...
+
+
+class Tuned(Expert, Protocol):
+    """An expert that is cheap enough to fit to every fold. The networks are not; see `networks.course`."""
+
+    @classmethod
+    def tune(cls, contest: Contest) -> Callable[[Fold], Self] | None:
+        """Choose the settings. Return what fits an expert to a fold's `train` rows, or None to stay out."""
 
 
 class Untrained:

@@ -1,7 +1,7 @@
 """The window expert: a ridge regression on the readings around each time, and on nonlinear features of them.
 
 It serves nonlinear flows, and probes that are sampled much faster than the snapshots. The features are
-radial basis functions or, on a long record where that validates better, those of a neural network.
+radial basis functions. In a model of release 0.1.0 they can be the hidden layers of a small network.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ import numpy as np
 
 from fullfield.methods.auto.experts.protocol import Contest, Prediction, Track
 from fullfield.methods.protocol import Tree
-from fullfield.numerics import gaussian, holdout, kernels, network, ridge
+from fullfield.numerics import gaussian, holdout, kernels, ridge
 from fullfield.numerics.search import coordinate_search
 from fullfield.reduced.training import Fold, Training
 from fullfield.sensors.record import Record
@@ -22,7 +22,7 @@ from fullfield.threads import each
 # Budgets, which hold a fit to seconds.
 MOST_FEATURES = 640  # readings in a window
 MOST_LAGS = 40  # on each side; a longer window skips rows
-MOST_ROWS, SEARCH_ROWS, NETWORK_ROWS = 12_000, 4000, 100_000
+MOST_ROWS, SEARCH_ROWS = 12_000, 4000
 ANCHORS, SEARCH_ANCHORS = (400, 2000), (150, 500)  # the fewest and the most radial functions
 ONE_FOLD_FROM = 400  # snapshots, from which one fold is enough to compare settings
 PROBED_ROWS = 200  # on which the sensitivity to noise is measured
@@ -44,11 +44,6 @@ FIRST_REACHES, FIRST_FAST_REACHES = (0.25, 8), (1, 8, 32, 128)  # in rows; the s
 CLOSE, ALLOWANCE, NEARLY_EXACT = 1.15, 0.03, 1e-2
 EXACT = 1e-10  # a rival that leaves less is at the rounding of single-precision data
 WORTH_BENDING = 1.02  # how much worse the linear regression must be
-NETWORK_FROM = 1500  # snapshots
-NETWORK_GAIN = 0.9  # radial functions must gain this much for a network to be tried,
-NETWORK_FLOOR = 1e-3  # and leave this share of the energy
-NETWORK_MODES, NETWORK_REACH = 32, 10
-TRIAL_STEPS, FINAL_STEPS = 15_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +55,7 @@ class Features:
     damping: np.ndarray  # distant readings count less
     width: float
     anchors: np.ndarray
-    layers: network.Layers  # on the undamped windows; empty for radial functions
+    layers: tuple[np.ndarray, ...] = ()  # on the undamped windows; each (input + 1, output), the bias last
 
     @cached_property
     def precision(self) -> np.ndarray:
@@ -79,11 +74,18 @@ class Features:
         linear = (filled - self.centre) * self.damping
         columns = [np.ones((len(linear), 1)), linear]
         if self.layers:
-            columns.append(network.hidden(self.layers[:-1], filled))
+            columns.append(_hidden(self.layers[:-1], filled))
         elif len(self.anchors):
             radial = np.exp(kernels.squared_distances(linear, self.anchors) / (-2 * self.width**2))
             columns.append(radial * (RADIAL_SIZE / np.sqrt(len(self.anchors))))
         return np.hstack(columns)
+
+
+def _hidden(layers: tuple[np.ndarray, ...], values: np.ndarray) -> np.ndarray:
+    for layer in layers:
+        summed = values @ layer[:-1] + layer[-1]
+        values = summed * (1 + np.tanh(summed / 2)) / 2  # SiLU
+    return values
 
 
 @dataclass(frozen=True)
@@ -134,7 +136,7 @@ class Window:
 
     @classmethod
     def tune(cls, contest: Contest) -> Callable[[Fold], Self] | None:
-        found = tuned_settings(contest.data, contest.two_sided_rival, "network" not in contest.without)
+        found = tuned_settings(contest.data, contest.two_sided_rival)
         return found and (lambda fold: cls(found[0].learn(fold), found[1].learn(fold)))
 
     @property
@@ -162,13 +164,10 @@ class Settings:
     reach: int  # in rows of readings
     width: float  # of the radial functions, relative to the spread of the windows; 0 for none
     penalty: float = 0
-    layers: network.Layers = ()
 
     def learn(self, fold: Fold) -> Regression:
-        """A network has seen no fold's test rows, so only the final fit may train it further."""
-        settings = self.with_network(fold, FINAL_STEPS) if self.layers and not len(fold.test) else self
         anchors = int(np.clip(len(fold.train) // 2, *ANCHORS))
-        features, rows, filled = settings.examples(fold, anchors, MOST_ROWS)
+        features, rows, filled = self.examples(fold, anchors, MOST_ROWS)
         design = features.design(filled)
         penalty = np.full(design.shape[1], self.penalty * len(rows))
         penalty[0] = 0  # on the constant
@@ -207,27 +206,12 @@ class Settings:
         count = min(anchors, len(rows)) if self.width else 0
         chosen = anomalies[np.linspace(0, len(rows) - 1, count).astype(int)] * damping
         features = Features(
-            offsets * record.step, record.step, centre, covariance, damping, self.width, chosen, self.layers
+            offsets * record.step, record.step, centre, covariance, damping, self.width, chosen
         )
         return features, rows, features.filled(windows)
 
-    def with_network(self, fold: Fold, steps: int) -> "Settings":
-        """With a network trained, or trained further, on the fold's training rows."""
-        features, rows, filled = replace(self, width=0, layers=()).examples(fold, 0, NETWORK_ROWS)
-        targets, rng = fold.data.scores[rows, :NETWORK_MODES], np.random.default_rng(0)
-        targets = targets / np.sqrt(np.square(targets).sum(1).mean())
-        # Training sees damped inputs of about unit size; the first layer takes that scaling in afterwards.
-        scale = features.damping * np.sqrt(len(features.damping)) / 2
-        with_bias = np.r_[scale, 1][:, None]
-        if self.layers:
-            start = (self.layers[0] / with_bias, *self.layers[1:])
-        else:
-            start = network.initial(len(scale), targets.shape[1], rng)
-        first, *rest = network.trained(start, filled * scale, targets, steps, rng)
-        return replace(self, width=0, layers=(first * with_bias, *rest))
 
-
-def tuned_settings(data: Training, rival: float, neural: bool) -> tuple[Settings, Settings] | None:
+def tuned_settings(data: Training, rival: float) -> tuple[Settings, Settings] | None:
     """The best two-sided and causal settings; none if first trials cannot approach the `rival` share of
     the energy left unexplained."""
     if len(data.channels) > MOST_FEATURES or len(data.times) < FEWEST_SNAPSHOTS or rival < EXACT:
@@ -253,13 +237,7 @@ def tuned_settings(data: Training, rival: float, neural: bool) -> tuple[Settings
         point = coordinate_search(partial(error_at, causal), point, steps=(1,))
         error, best = judged(settings_at(causal, point))
         linear_error, linear = judged(replace(best, width=0))
-        if linear_error < WORTH_BENDING * error:
-            best = linear
-        elif neural and NETWORK_FLOOR < error < NETWORK_GAIN * linear_error and (fold := _network_fold(data)):
-            longer = replace(best, reach=min(max(best.reach, NETWORK_REACH), longest))
-            network_error, with_network = _judged(data, longer.with_network(fold, TRIAL_STEPS))
-            best = with_network if network_error < error else best
-        chosen.append(best)
+        chosen.append(linear if linear_error < WORTH_BENDING * error else best)
     return chosen[0], chosen[1]
 
 
@@ -277,12 +255,3 @@ def _judged(data: Training, settings: Settings) -> tuple[float, Settings]:
         errors += [np.square(estimate - wanted).sum() for estimate in estimates]
         energy += np.square(wanted - data.scores[fold.train].mean(0)).sum()
     return float(errors.min() / energy), replace(settings, penalty=float(PENALTIES[errors.argmin()]))
-
-
-def _network_fold(data: Training) -> Fold | None:
-    """One network serves every fold, so it may see nothing that any of them holds out of a tested run."""
-    rows, allowed = np.arange(len(data.times)), np.ones(len(data.times), bool)
-    for fold in data.folds:
-        allowed &= np.isin(rows, fold.train) | ~np.isin(data.runs, data.runs[fold.test])
-    enough = len(rows) >= NETWORK_FROM and allowed.sum() >= NETWORK_FROM / 2
-    return Fold(data, rows[allowed], data.folds[0].test) if enough else None

@@ -1,0 +1,1 @@
+"""Training the network experts, and what they share with their training."""

@@ -1,0 +1,88 @@
+"""The training snapshots on a raster."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fullfield.basis import drawn_by_weight
+from fullfield.field import Field
+from fullfield.methods.auto.networks.raster import Raster
+from fullfield.numerics import holdout, kernels
+from fullfield.reduced.training import Fold
+from fullfield.sensors import Probe
+
+MOST_VALUES = 2**27  # half a GiB; a longer record is kept in stretches
+HELD_OUT_SHARE = 0.1  # of those values
+WEIGHED_POINTS = 2**18  # enough for a dozen to a node
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshots:
+    raster: Raster
+    rows: np.ndarray  # of the training data
+    values: np.ndarray  # (row, node, variable), scaled, about the mean of the fold's `train` rows
+    mean: np.ndarray  # (node, variable): that mean, scaled, about its own average
+    shares: np.ndarray  # (node,): of the domain; zero at a masked node
+    inside: np.ndarray  # (node,): whether it has values
+
+    @classmethod
+    def read(cls, field: Field, fold: Fold, raster: Raster) -> Self:
+        """One pass over the field."""
+        gains = fold.domain.gains.astype(np.float32)
+        most = MOST_VALUES // (raster.size * len(gains))
+        held_out = holdout.stretches(fold.test, max(round(HELD_OUT_SHARE * most), 1))
+        rows = np.union1d(holdout.stretches(fold.train, most - len(held_out)), held_out)
+        probe = Probe.at(field.layout, raster.positions)
+        first = _at_nodes(probe, field.select(rows[:1]).read())[0]
+        values = np.empty((len(rows), *first.shape), np.float32)
+        for own, columns in field.select(rows).snapshots():
+            values[own] = _at_nodes(probe, columns) - first  # so that a large offset costs no digits
+        np.nan_to_num(values, copy=False)
+        values *= gains
+        drift = _mean(values, np.isin(rows, fold.train))
+        values -= drift
+
+        mean, inside = first * gains + drift, np.isfinite(first).any(1)
+        mean = np.nan_to_num(mean - np.nanmean(mean, 0)).astype(np.float32)
+        # A masked node copies the closest one with values, so that any probe can read it.
+        nodes = np.argwhere(np.ones(raster.shape, bool))
+        closest = np.flatnonzero(inside)[kernels.nearest(nodes[inside], nodes[~inside], 1)[1][:, 0]]
+        values[:, ~inside], mean[~inside] = values[:, closest], mean[closest]
+        return cls(raster, rows, values, mean, _shares(field, raster, inside), inside)
+
+    def among(self, rows: np.ndarray) -> np.ndarray:
+        """The places of those of the rows that are here."""
+        return np.flatnonzero(np.isin(self.rows, rows))
+
+    def some(self, rows: np.ndarray, most: int) -> np.ndarray:
+        """The values of up to `most` of the rows."""
+        return self.values[holdout.thinned(self.among(rows), most)]
+
+    def mean_over(self, rows: np.ndarray) -> np.ndarray:
+        return _mean(self.values, np.isin(self.rows, rows))
+
+
+def _mean(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return np.mean(values, 0, float, where=chosen[:, None, None]).astype(np.float32)
+
+
+def _at_nodes(probe: Probe, columns: list[np.ndarray]) -> np.ndarray:
+    found = []
+    for values in columns:
+        own = probe.among(np.isfinite(values[0, probe.points]))
+        found.append(own.combine(values[:, own.points]))
+    return np.stack(found, -1)
+
+
+def _shares(field: Field, raster: Raster, inside: np.ndarray) -> np.ndarray:
+    """Each point's weight goes to the nodes that it is interpolated from."""
+    layout = field.layout
+    points, weights = np.arange(layout.size), layout.weights
+    if layout.size > WEIGHED_POINTS:
+        points, weights = drawn_by_weight(layout, WEIGHED_POINTS, seed=0), np.ones(WEIGHED_POINTS)
+    probe = raster.probe(layout.positions(points))
+    shares = (
+        np.bincount(probe.points.ravel(), (probe.shares * weights[:, None]).ravel(), raster.size) * inside
+    )
+    return (shares / shares.sum()).astype(np.float32)
