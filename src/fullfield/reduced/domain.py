@@ -106,9 +106,17 @@ class Domain(Memo):
         return np.array([self.layout.periods.get(axis, 0.0) for axis in self.layout.axes])
 
     @cached_property
+    def _outline(self) -> np.ndarray:
+        return self.layout.positions(drawn_by_weight(self.layout, SPACING_POINTS, seed=0))
+
+    @cached_property
     def _geometry(self) -> tuple[np.ndarray, np.ndarray]:
-        points = self.layout.positions(drawn_by_weight(self.layout, SPACING_POINTS, seed=0))
-        return points.mean(0), sensor_pitch(points, self.channels.positions[self.placed])
+        return self._outline.mean(0), sensor_pitch(self._outline, self.channels.positions[self.placed])
+
+    @cached_property
+    def extent(self) -> float:
+        """About the longest distance in the domain."""
+        return float(np.linalg.norm(np.ptp(self._outline, axis=0))) or 1.0
 
     @property
     def pitch(self) -> np.ndarray:

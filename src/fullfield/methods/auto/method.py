@@ -104,7 +104,8 @@ class Auto:
         predictions = [self.experts[name].estimate(posterior.track) for name in names]
         seen = np.array([row.own_share for row in posterior.rows])
         validated = np.array([stack.weights.get(name, 0) for name in names])
-        weights = validated * np.column_stack([seen * error / (error + p.risk) for p in predictions])
+        trust = [1 / (1 + p.risk / np.maximum(error, p.tolerance)) for p in predictions]
+        weights = validated * seen[:, None] * np.column_stack(trust)
         weights[:, 0] = 1 - weights[:, 1:].sum(1)
         as_validated = np.minimum(weights, validated).sum(1)
         return Blend(posterior, predictions, weights, as_validated, stack.calibration, self.bounds)

@@ -115,7 +115,7 @@ class Posterior:
             coefficients=amplitude[:, None] * np.array([state.mean[:rank] for state in states]),
             noise=np.array([row.system.extra_noise for row in rows]) * domain.informative,
             process_noise=np.array([row.system.levels.process_noise for row in rows]),
-            novelty=power.max(1) + np.square(amplitude - 1) + [row.surprise for row in rows],
+            novelty=power.max(1) + np.square([row.change for row in rows]),
             ahead=ahead,
         )
         variance = np.array([state.variance[:rank] for state in states])

@@ -35,6 +35,7 @@ class Row:
     least_process_noise: float  # to keep the filter from lagging
     roughness: float  # from 1: a factor on the filter's variance, by the misfit of this row and the last few
     unfamiliar: bool
+    change: float  # the logarithm of the readings' power over the training's, if that is unfamiliar; else 0
     surprise: float  # a variance: how far the whole flow may be from any that the model can describe
 
 
@@ -148,11 +149,12 @@ class Tracker:
         discrepancy, in_use = self._discrepancy(residuals), len(residuals.step.innovation)
         familiar = readings - discrepancy
         changes = [meter.update(observation.time, familiar, system.extra_noise) for meter in self.meters]
+        change = max(changes, key=abs, default=0)
         frozen = self.holds.frozen and self.in_sequence
         pace = system.levels.process_noise
         other_pace = pace > OTHER_PACE
         # A frozen row is any other state of the flow, which differs from this one by twice its variance.
-        surprise = max(map(abs, changes), default=0) ** 2 + 2 * frozen + pace * other_pace
+        surprise = change**2 + 2 * frozen + pace * other_pace
         discrepant = len(system.groups) and (np.abs(discrepancy).max() > NEGLIGIBLE or observation.sightings)
         row_misfit = (residuals.chi_square + FREEDOM) / (in_use + FREEDOM)
         statistics = Statistics(
@@ -168,5 +170,6 @@ class Tracker:
             least_process_noise=self.adaptation.lag.process_noise,
             roughness=max(row_misfit, self.adaptation.misfit[-1], 1),
             unfamiliar=bool(surprise or discrepant or system.levels.growth or self.faults.believed.any()),
+            change=change,
             surprise=surprise,
         )

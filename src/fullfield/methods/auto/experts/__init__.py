@@ -1,6 +1,15 @@
 """The experts of `auto`. Each is one module that follows `protocol.Expert`."""
 
-from fullfield.methods.auto.experts import dynamics, field, local, mean, periodic, sequence, window
+from fullfield.methods.auto.experts import (
+    dynamics,
+    field,
+    interpolation,
+    local,
+    mean,
+    periodic,
+    sequence,
+    window,
+)
 from fullfield.methods.auto.experts.protocol import Expert, Tuned
 
 # In the order of tuning. Each is told the best error so far, and can give up early if it is far behind.
@@ -9,6 +18,7 @@ EXPERTS: tuple[type[Tuned], ...] = (
     periodic.Periodic,
     local.Kriging,
     window.Window,
+    interpolation.Interpolation,
     mean.Mean,
 )
 

@@ -32,6 +32,7 @@ class FieldNetwork:
     offset: np.ndarray  # (node, variable): the training mean, less what the network's values count from
     scenery: np.ndarray  # (*frame, feature); the first says where the field has values
     weights: Tree
+    tolerance: float = 0  # the share of the energy that the filter missed on held-out rows
 
     @property
     def span(self) -> float:
@@ -39,7 +40,7 @@ class FieldNetwork:
 
     def estimate(self, track: Track) -> Prediction:
         outputs, lost = _Outputs(self, track), np.isnan(track.readings[:, track.domain.placed]).mean(1)
-        return Prediction(field=outputs.field, variance=outputs.variance, risk=hardship.risk(track, lost))
+        return Prediction(None, outputs.field, outputs.variance, hardship.risk(track, lost), self.tolerance)
 
     def on_raster(self, track: Track, rows: np.ndarray) -> np.ndarray:
         """(2, row, node, variable): the scaled field, and its variance."""
@@ -89,6 +90,7 @@ class FieldNetwork:
             "offset": self.offset,
             "scenery": self.scenery,
             "weights": self.weights,
+            "tolerance": self.tolerance,
         }
 
     @classmethod
@@ -102,7 +104,9 @@ class FieldNetwork:
             variable=tree["variable"],
             noise=tree["noise"],
         )
-        return cls(guess, tree["lags"], tree["step"], tree["offset"], tree["scenery"], tree["weights"])
+        return cls(
+            guess, *(tree[key] for key in ("lags", "step", "offset", "scenery", "weights", "tolerance"))
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,9 @@ class Track:
     coefficients: np.ndarray  # (row, mode): the filter's own estimate
     noise: np.ndarray  # (row, channel): the variance of noise that training did not have
     process_noise: np.ndarray  # (row,): the same for the change over a step, as a share of the energy
-    novelty: np.ndarray  # (row,): how far the conditions are from the training's, as a scaled variance
+    # (row,): how far the readings are from any in training, as a scaled variance. A livelier flow or another
+    # pace counts only as far as their power shows it, since chaos can pass for either in a linear filter.
+    novelty: np.ndarray
     ahead: int = 0  # the last so many rows are empty, to be forecast
 
 
@@ -49,6 +51,8 @@ class Prediction:
     # For each row, the squared error that gaps and noise add, as a share of the energy.
     # The larger it is, the more of this expert's weight goes to the filter.
     risk: np.ndarray | float = 0
+    # Half of the weight goes at a risk equal to the filter's expected error, or to this if it is more.
+    tolerance: float = 0
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ class SequenceNetwork:
     axes: int  # along which it was told of slides
     mixing: np.ndarray  # (output + 1, mode): from its outputs, and a constant, to the coefficients
     weights: Tree
+    tolerance: float = 0  # the share of the energy that the filter missed on held-out rows
 
     @property
     def span(self) -> float:
@@ -42,12 +43,12 @@ class SequenceNetwork:
         readings = track.record.at(times, self.step) + self.offset
         if not self.reach[0]:
             readings[np.setdiff1d(np.arange(len(times)), own)] = np.nan
-        values, variance = self._outputs(readings.astype(np.float32), track)[:, own]
-        lost = np.isnan(readings[own[:, None] - np.arange(BRIDGED_ROWS if self.reach[0] else 1)]).mean((1, 2))
+        values, variances = self._outputs(readings.astype(np.float32), track)[:, own]
+        recent = np.isnan(readings[own[:, None] - np.arange(min(BRIDGED_ROWS, self.reach[0] + 1))]).mean(2)
+        lost = np.minimum(recent[:, 0], recent.mean(1))
         coefficients = values @ self.mixing[:-1] + self.mixing[-1]
-        return Prediction(
-            coefficients, variance=partial(self._variance, variance), risk=hardship.risk(track, lost)
-        )
+        variance = partial(self._variance, variances)
+        return Prediction(coefficients, None, variance, hardship.risk(track, lost), self.tolerance)
 
     def _outputs(self, readings: np.ndarray, track: Track) -> np.ndarray:
         """(2, row, output), from overlapping pieces of one length."""
@@ -84,7 +85,7 @@ class SequenceNetwork:
         return np.concatenate([squares, np.maximum(rest, np.square(patch.remainder))])
 
     def to_tree(self) -> Tree:
-        keys = "step", "reach", "offset", "change", "axes", "mixing", "weights"
+        keys = "step", "reach", "offset", "change", "axes", "mixing", "weights", "tolerance"
         return {key: getattr(self, key) for key in keys}
 
     @classmethod

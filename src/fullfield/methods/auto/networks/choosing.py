@@ -9,6 +9,7 @@ import numpy as np
 
 from fullfield.field import Field
 from fullfield.methods.auto.design import Design, learnt
+from fullfield.methods.auto.experts.dynamics import Smoother
 from fullfield.methods.auto.experts.field import FieldNetwork
 from fullfield.methods.auto.experts.protocol import Expert
 from fullfield.methods.auto.experts.sequence import SequenceNetwork
@@ -74,6 +75,7 @@ def _finished(course: "Course", design: Design, judge: "_Judge") -> Design | Non
     if not mixes:
         return None
     networks = {data.lean_fold: validated, data.whole: course.last(data.whole)}
+    networks = {fold: replace(network, tolerance=judge.filter_error) for fold, network in networks.items()}
     stacks = dict(design.stacks)
     for mode, mix in mixes.items():
         weights = {name: (1 - mix.weight) * weight for name, weight in stacks[mode].weights.items()}
@@ -117,6 +119,8 @@ class _Judge:
 
     def __init__(self, design: Design) -> None:
         self.run = run = FoldRun.of(design, design.data.lean_fold)
+        of_filter = run.errors(learnt(design.learners[Smoother.name], run.fold), Mode.CAUSAL)
+        self.filter_error = float(of_filter @ of_filter) / (run.fold.miss(run.fold.region.patch.mean) + TINY)
         self.others = {
             mode: sum(
                 weight * run.errors(learnt(design.learners[name], run.fold), mode).astype(float)

@@ -12,12 +12,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from fullfield.messages import track
-from fullfield.methods.auto.experts.protocol import Expert
+from fullfield.methods.auto.experts.field import FieldNetwork
+from fullfield.methods.auto.experts.sequence import SequenceNetwork
 from fullfield.methods.auto.networks.augmenting import Augmentation, Move, Symmetry, find_symmetries
 from fullfield.methods.auto.networks.raster import Raster
 from fullfield.numerics.neural.descent import SHARDS, Descent, Objective
 from fullfield.numerics.neural.layers import Weights
 from fullfield.reduced.training import Fold
+
+Network = FieldNetwork | SequenceNetwork
 
 PILOT_SHARE, LAST_SHARE = 0.06, 0.13  # of the steps
 PILOT_STEPS = 150, 500  # the fewest and the most
@@ -51,7 +54,7 @@ class Task(Protocol):
     ) -> Any:
         """From the rows that are marked as `seen` alone. With no `rng`, the readings are whole and clean."""
 
-    def expert(self, weights: Weights, fold: Fold) -> Expert:
+    def expert(self, weights: Weights, fold: Fold) -> Network:
         """For the readings and the basis of that fold."""
 
 
@@ -69,13 +72,13 @@ class Course:
         self.pilot_steps = int(np.clip(PILOT_SHARE * task.steps, *PILOT_STEPS))
         self.last_steps = round(LAST_SHARE * task.steps)
 
-    def pilot(self) -> Expert:
+    def pilot(self) -> Network:
         self._train(
             self.task.fold.train, np.linspace(1, 0, self.pilot_steps), PILOT_CHECKS, "Trying a network"
         )
         return self.task.expert(self.descent.weights, self.task.fold)
 
-    def main(self) -> Expert:
+    def main(self) -> Network:
         fold, augmentation = self.task.fold, self.augmentation
         if self.mirrors:
             found = find_symmetries(
@@ -86,7 +89,7 @@ class Course:
         self._train(fold.train, np.linspace(1, LAST_RATE, steps), MAIN_CHECKS, "Training the network")
         return self.task.expert(self.descent.weights, fold)
 
-    def last(self, whole: Fold) -> Expert:
+    def last(self, whole: Fold) -> Network:
         self._train(whole.train, np.linspace(LAST_RATE, 0, self.last_steps), 0, "Finishing the network")
         return self.task.expert(self.descent.weights, whole)
 
