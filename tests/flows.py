@@ -78,3 +78,36 @@ def scattered(data, count, seed=0):
 
 def halves(data, count):
     return data.isel(time=slice(count)), data.isel(time=slice(count, None))
+
+
+def rings(runs, seed=0, shape=(24, 24), count=12, thickness=0.09):
+    """Each run is a sharp ring that grows from its own place: the same in every direction, but not linear."""
+    axes = {name: (np.arange(size) + 0.5) / max(shape) for name, size in zip("xyz", shape, strict=False)}
+    points = np.stack(np.meshgrid(*axes.values(), indexing="ij"), -1)
+    radii = np.linspace(0.15, 0.6, count).reshape(-1, *[1] * len(shape))
+    centres = np.random.default_rng(seed).uniform(0.2, 0.8, (runs, len(shape))) * shape / max(shape)
+    fields = (
+        np.exp(-(((np.linalg.norm(points - centre, axis=-1) - radii) / thickness) ** 2)) for centre in centres
+    )
+    return [xr.Dataset({"u": (("time", *axes), u)}, {"time": np.arange(count) * 1.0, **axes}) for u in fields]
+
+
+def front(count=100):
+    """A sharp, wavy front that crosses the domain once."""
+    x, y, t = np.arange(32.0), np.arange(16.0), np.arange(count * 1.0)
+    position = 2 + 28 * t[:, None] / count + 1.5 * np.sin(y / 2.5 + t[:, None] / 9)
+    values = (1 - np.tanh(x[:, None] - position[:, None])) / 2
+    return xr.Dataset({"u": (("time", "x", "y"), values)}, {"time": t, "x": x, "y": y})
+
+
+def chaos(count, seed=0):
+    """Lorenz's three variables and two products of them, along an axis. One tells the rest, over time."""
+    state, states = np.random.default_rng(seed).normal(size=3) + np.array([0, 0, 25]), []
+    for _ in range(count + 20):
+        for _ in range(10):
+            x, y, z = state
+            state = state + 0.01 * np.array([10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z])
+        states.append(state)
+    x, y, z = np.transpose(states[20:])
+    values = np.column_stack([x, y, z, x * y / 10, y * z / 30])
+    return xr.Dataset({"u": (("time", "x"), values)}, {"time": np.arange(count) * 0.1, "x": np.arange(5.0)})

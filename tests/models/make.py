@@ -20,9 +20,10 @@ import pyvista as pv
 import xarray as xr
 
 import fullfield as ff
+from fullfield.methods.auto.networks import field_task, sequence_task
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from flows import X, Y, sensors_at, turbulence, wake, wave
+from flows import X, Y, chaos, front, rings, sensors_at, turbulence, wake, wave
 
 
 @dataclass
@@ -88,13 +89,28 @@ def outlook():
 
 
 def network():
-    """Many steady cases of a nonlinear family, enough to train the window expert's network."""
+    """Many steady cases of a nonlinear family, enough for a network."""
     a = np.random.default_rng(0).uniform(-1, 1, (2500, 4))
     bent = np.sin(3 * a[:, 0] * a[:, 1] + 2 * a[:, 2]) * abs(a[:, 3])
     data = ff.open(np.column_stack([a, *[bent] * 8]), dims="time,x", names="u")
-    case = split(data, 2400, pd.DataFrame({"x": range(4)}), "window")
+    case = split(data, 2400, pd.DataFrame({"x": range(4)}), "sequence")
     case.train.coords["run"] = case.train.time.astype(int)
     return case
+
+
+def field_network():
+    *train, truth = rings(25, shape=(16, 16))
+    sensors = ff.Sensors.every(truth, 5)
+    return with_a_lost_value(Case(train, truth, sensors, ff.sample(truth, sensors), {"modes": 12}, "field"))
+
+
+def sequence_network():
+    return with_a_lost_value(split(chaos(1560), 1500, pd.DataFrame({"x": [0]}), "sequence", without="window"))
+
+
+def interpolation():
+    data = front(40).isel(x=slice(None, None, 2), y=slice(None, None, 2))
+    return with_a_lost_value(split(data, 28, 3, "interpolation", effort="quick", modes=6))
 
 
 def spreading():
@@ -147,6 +163,7 @@ def store():
 
 CASES = [dynamics, local, window, periodic, svdnet]
 CASES += [outlook, network, spreading, shift, mesh, dates, unplaced, store]
+CASES += [field_network, sequence_network, interpolation]
 
 
 def write(case, stem):
@@ -166,5 +183,6 @@ if __name__ == "__main__":
     parser.add_argument("folder", help="v and the number of the format that this code writes")
     folder = Path(__file__).parent / parser.parse_args().folder
     folder.mkdir(exist_ok=True)
+    field_task.WIDTH = sequence_task.WIDTH = 16  # for small files
     for make in CASES:
         write(make(), folder / make.__name__)

@@ -15,6 +15,7 @@ from fullfield.field import Field, Layout
 from fullfield.field.passes import cluster
 from fullfield.field.understand import find_variables, words
 from fullfield.messages import FullfieldError, listing, note
+from fullfield.methods.auto.networks.choosing import worth_a_pilot
 from fullfield.model.readings import Times
 from fullfield.model.validation import NO_SKILL
 from fullfield.placement import Placement
@@ -127,7 +128,7 @@ def place(
     terms += [f"at a cost of {judge.rules.cost[chosen].sum():g}"] * (budget is not None)
     terms += ["taken to be exact"] * (not judge.data.noise.any())
     verdict = _verdict(count, offer.installed, curve[-1], terms, bool(several(focus)))
-    if candidates(len(judge.data.times), offer.channels(finalists[chosen])[0], (curve[-1] / 100) ** 2):
+    if worth_a_pilot(len(judge.data.times), offer.channels(finalists[chosen])[0], (curve[-1] / 100) ** 2):
         verdict += (
             " This leaves out the network that `fit` will try, which does better where structures move."
         )

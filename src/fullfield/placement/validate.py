@@ -56,7 +56,7 @@ class Validator:
             (smoother > HOPELESS * kriging).any(),
         )
         if pilot.readings.size <= MOST_WINDOW_VALUES and (
-            found := window.tuned_settings(pilot, (best / 100) ** 2, False)
+            found := window.tuned_settings(pilot, (best / 100) ** 2)
         ):
             with_window = replace(trial, window_settings=found[0])
             if HOPELESS * _relative(with_window._sums(0, sites))[-1, -1] <= best:

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from flows import X, Y, coverage, error, sensors_at, turbulence, wake, wave
+from flows import X, Y, coverage, error, front, halves, scattered, sensors_at, turbulence, wake, wave
+from scipy.interpolate import RBFInterpolator
 
 import fullfield as ff
 
@@ -139,21 +140,16 @@ def test_a_nonlinear_family_of_steady_cases_is_learnt():
     assert error(ff.fit(train, sensors).reconstruct(ff.sample(test, sensors)), test) < 2
 
 
-def test_a_network_is_taken_on_for_a_long_nonlinear_record():
-    rng = np.random.default_rng(0)
-    a = rng.uniform(-1, 1, (2600, 4))
-    bent = np.sin(3 * a[:, 0] * a[:, 1] + 2 * a[:, 2]) * abs(a[:, 3])
-    data = ff.open(np.column_stack([a, *[bent] * 8]), dims="time,x", names="u")
-    sensors, train, test = (
-        pd.DataFrame({"x": range(4)}),
-        data.isel(time=slice(2400)),
-        data.isel(time=slice(2400, None)),
-    )
-    train.coords["run"] = train.time.astype(int)
-    with_network, without = (
-        ff.fit(train, sensors, without=w).reconstruct(ff.sample(test, sensors)) for w in (None, "network")
-    )
-    assert error(with_network, test) < 0.7 * error(without, test)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_front_that_passes_once_is_no_worse_than_interpolation(seed):
+    train, test = halves(front(), 70)
+    sensors = scattered(train, 40, seed)
+    readings = ff.sample(test, sensors)
+    field = ff.fit(train, sensors).reconstruct(readings, std=True)
+    points = np.stack(np.meshgrid(test.x, test.y, indexing="ij"), -1).reshape(-1, 2)
+    plain = RBFInterpolator(sensors[["x", "y"]], readings.to_numpy().T, kernel="linear")(points)
+    assert error(field, test) < 1.01 * error(test.copy(data={"u": plain.T.reshape(test.u.shape)}), test)
+    assert 0.88 < coverage(field, test) < 0.99
 
 
 @pytest.mark.parametrize(("repeat_end", "every"), [(False, "x=6,y=1"), (True, "x=6,y=1"), (False, "x=6,y=3")])

@@ -50,7 +50,7 @@ class Descent:
 
     @property
     def weights(self) -> Weights:
-        return self._structure.unflatten(map(np.array, self._arrays))
+        return jax.tree.unflatten(self._structure, map(np.array, self._arrays))
 
     def train(self, batches: Iterable[list[Any]], rates: Iterable[float]) -> None:
         """A step for each list of shards. A rate is a share of the full learning rate."""
@@ -58,7 +58,7 @@ class Descent:
         with ThreadPoolExecutor(SHARDS) as threads:
             shards = next(batches)
             for rate in rates:
-                weights = self._structure.unflatten(self._arrays)
+                weights = jax.tree.unflatten(self._structure, self._arrays)
                 running = threads.map(partial(_gradient, self._objective, weights, self._constants), shards)
                 shards = next(batches)  # meanwhile
                 list(threads.map(partial(self._update, list(running), np.float32(rate)), range(SHARDS)))
@@ -71,7 +71,9 @@ class Descent:
             self._arrays[index] = array
 
     def error(self, shards: Iterable[Any]) -> float:
-        measure = partial(_error, self._objective, self._structure.unflatten(self._arrays), self._constants)
+        measure = partial(
+            _error, self._objective, jax.tree.unflatten(self._structure, self._arrays), self._constants
+        )
         with ThreadPoolExecutor(SHARDS) as threads:
             return float(np.mean(list(threads.map(measure, shards))))
 

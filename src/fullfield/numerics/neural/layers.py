@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 Weights = dict[str, Any]
 
@@ -70,18 +71,19 @@ def head(weights: Weights, features: jax.Array, gain: float) -> tuple[jax.Array,
 
 
 def loss(
-    misses: jax.Array, log_error: jax.Array, shares: jax.Array, emphasis: jax.Array
+    misses: jax.Array, log_error: jax.Array, shares: jax.Array, emphasis: ArrayLike
 ) -> tuple[jax.Array, jax.Array]:
     """What to minimise, and the error's length, for each example along the first axis.
 
     Rare large misses sway a length less than its square. The error bars follow Laplace's likelihood, which
-    has no say in the values. `shares` weigh the entries of an example, and `emphasis` its length.
+    has no say in the values. `shares` weigh the entries of an example, and `emphasis` its length. Examples
+    with less of that are the rare hard ones, which count for more in the error bars.
     """
     entries = tuple(range(1, misses.ndim))
     lengths = jnp.sqrt((shares * jnp.square(misses)).sum(entries) + SOFTENING)
     sizes = jnp.sqrt(jnp.square(jax.lax.stop_gradient(misses)) + SOFTENING**2)
     surprise = (shares * (sizes * jnp.exp(-log_error) + log_error)).sum(entries)
-    return emphasis * lengths + ERROR_BAR_WEIGHT * surprise, lengths
+    return emphasis * lengths + ERROR_BAR_WEIGHT * surprise / jnp.sqrt(emphasis), lengths
 
 
 def variance_of(log_error: jax.Array) -> jax.Array:

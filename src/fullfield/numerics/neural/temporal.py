@@ -15,12 +15,16 @@ LEADS = (1, 2, 4, 8)  # the later rows whose features a two-sided estimate adds
 VALUE_GAIN = 0.1  # the outputs together have unit size
 
 
-def initial(rng: np.random.Generator, inputs: int, width: int, depth: int, outputs: int) -> Weights:
+def initial(
+    rng: np.random.Generator, inputs: int, width: int, depth: int, outputs: int, in_sequence: bool
+) -> Weights:
+    """For rows that are not `in_sequence`, every delay is zero."""
+
     def block(rows: int) -> Weights:
         return layers.initial_gate(rng, width, rows * width, width)
 
     return {
-        "stem": matrix(rng, TAPS * inputs, width),
+        "stem": matrix(rng, (TAPS if in_sequence else 1) * inputs, width),
         "stem_bias": layers.vector(width),
         "dilated": [block(2) for _ in range(depth)],
         "later": block(len(LEADS)),
@@ -34,18 +38,20 @@ def history(depth: int) -> int:
     return TAPS - 1 + 2**depth - 1
 
 
-def apply(weights: Weights, inputs: jax.Array, causal: jax.Array) -> tuple[jax.Array, jax.Array]:
+def apply(weights: Weights, inputs: jax.Array, causal: np.ndarray) -> tuple[jax.Array, jax.Array]:
     """As `layers.head`, for each row; `causal` has a flag for each example.
 
     All rows before the first count as copies of it, and all after the last as copies of that.
     """
-    taps = jnp.concatenate([delayed(inputs, rows) for rows in range(TAPS)], -1)
+    count = len(weights["stem"]) // inputs.shape[-1]
+    step = int(count > 1)
+    taps = jnp.concatenate([delayed(inputs, rows) for rows in range(count)], -1)
     features = dense(taps, weights["stem"]) + weights["stem_bias"]
     for level, block in enumerate(weights["dilated"]):
         own = normalised(features)
-        features += layers.gate(block, own, jnp.concatenate([own, delayed(own, 2**level)], -1))
+        features += layers.gate(block, own, jnp.concatenate([own, delayed(own, step * 2**level)], -1))
     own = normalised(features)
-    later = jnp.concatenate([delayed(own, -rows) for rows in LEADS], -1)
+    later = jnp.concatenate([delayed(own, -step * rows) for rows in LEADS], -1)
     features += jnp.where(causal[:, None, None], 0, layers.gate(weights["later"], own, later))
     own = normalised(features)
     return layers.head(weights["head"], features + layers.gate(weights["last"], own, own), VALUE_GAIN)

@@ -4,14 +4,14 @@ It serves many sensors in flows whose structures move. `networks.field_task` tra
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fullfield.methods.auto.experts.protocol import Prediction, Track
-from fullfield.methods.auto.networks import hardship
+from fullfield.methods.auto.networks.frailty import Frailty, Symptoms
 from fullfield.methods.auto.networks.guess import Guess
 from fullfield.methods.auto.networks.raster import Raster
 from fullfield.methods.protocol import Tree
@@ -32,15 +32,19 @@ class FieldNetwork:
     offset: np.ndarray  # (node, variable): the training mean, less what the network's values count from
     scenery: np.ndarray  # (*frame, feature); the first says where the field has values
     weights: Tree
-    tolerance: float = 0  # the share of the energy that the filter missed on held-out rows
+    frailty: Frailty = field(default_factory=Frailty)
 
     @property
     def span(self) -> float:
         return float(2 * self.step - self.lags.min()) if len(self.lags) > 1 else 0.0
 
     def estimate(self, track: Track) -> Prediction:
-        outputs, lost = _Outputs(self, track), np.isnan(track.readings[:, track.domain.placed]).mean(1)
-        return Prediction(None, outputs.field, outputs.variance, hardship.risk(track, lost), self.tolerance)
+        outputs, symptoms = _Outputs(self, track), self.symptoms(track)
+        found = Prediction(field=outputs.field, variance=outputs.variance)
+        return self.frailty.allowed_for(found, track, symptoms, symptoms.lost_now)
+
+    def symptoms(self, track: Track) -> Symptoms:
+        return Symptoms.of(track, track.domain.placed, self.step, round(-self.lags.min() / self.step))
 
     def on_raster(self, track: Track, rows: np.ndarray) -> np.ndarray:
         """(2, row, node, variable): the scaled field, and its variance."""
@@ -90,7 +94,7 @@ class FieldNetwork:
             "offset": self.offset,
             "scenery": self.scenery,
             "weights": self.weights,
-            "tolerance": self.tolerance,
+            "frailty": self.frailty.to_tree(),
         }
 
     @classmethod
@@ -104,9 +108,8 @@ class FieldNetwork:
             variable=tree["variable"],
             noise=tree["noise"],
         )
-        return cls(
-            guess, *(tree[key] for key in ("lags", "step", "offset", "scenery", "weights", "tolerance"))
-        )
+        keys = "lags", "step", "offset", "scenery", "weights"
+        return cls(guess, frailty=Frailty.from_tree(tree["frailty"]), **{key: tree[key] for key in keys})
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,9 @@ class Interpolation(Untrained):
             for points, covariance in _tiles(interpolant, region):
                 gain = precision @ covariance
                 left = (
-                    1 - np.vecdot(gain, covariance, axis=0) + gaussian.lost_variance(precision, missing, gain)
+                    1
+                    - np.einsum("sp,sp->p", gain, covariance)
+                    + gaussian.lost_variance(precision, missing, gain)
                 )
                 own = variance[:, variable, points]
                 np.copyto(own, abs(scale * left), "same_kind", where=freedom > 0)

@@ -97,7 +97,7 @@ class Untrained:
     span = 0.0
 
     @classmethod
-    def tune(cls, contest: Contest) -> Callable[[Fold], Self]:
+    def tune(cls, contest: Contest) -> Callable[[Fold], Self] | None:
         return lambda fold: cls()
 
     def to_tree(self) -> Tree:

@@ -4,7 +4,7 @@ It serves few sensors and long records. `networks.sequence_task` trains it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -12,13 +12,12 @@ import numpy as np
 
 from fullfield.basis import product
 from fullfield.methods.auto.experts.protocol import Prediction, Track
-from fullfield.methods.auto.networks import hardship
+from fullfield.methods.auto.networks.frailty import Frailty, Symptoms
 from fullfield.methods.protocol import Tree
 from fullfield.reduced.domain import Region
 from fullfield.sensors.record import ON_ROW
 
 ROWS_AT_ONCE = 160, 1024  # for a stream's row, and for a record; each other size would be compiled anew
-BRIDGED_ROWS = 3  # the share of lost readings is taken over so many, as the network bridges a short gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +27,11 @@ class SequenceNetwork:
     step: float  # between the rows that it reads; 1 for independent cases
     reach: tuple[int, int]  # how many rows before an estimate it reads, and after
     offset: np.ndarray  # by channel: the training mean, less what the network's inputs count from
-    change: np.ndarray  # by channel: the RMS change over a step
+    change_gain: np.ndarray  # by channel: one over its RMS change in a step
     axes: int  # along which it was told of slides
     mixing: np.ndarray  # (output + 1, mode): from its outputs, and a constant, to the coefficients
     weights: Tree
-    tolerance: float = 0  # the share of the energy that the filter missed on held-out rows
+    frailty: Frailty = field(default_factory=Frailty)
 
     @property
     def span(self) -> float:
@@ -41,14 +40,15 @@ class SequenceNetwork:
     def estimate(self, track: Track) -> Prediction:
         times, own = _sequence(track.times, self.step, self.reach)
         readings = track.record.at(times, self.step) + self.offset
-        if not self.reach[0]:
-            readings[np.setdiff1d(np.arange(len(times)), own)] = np.nan
         values, variances = self._outputs(readings.astype(np.float32), track)[:, own]
-        recent = np.isnan(readings[own[:, None] - np.arange(min(BRIDGED_ROWS, self.reach[0] + 1))]).mean(2)
-        lost = np.minimum(recent[:, 0], recent.mean(1))
         coefficients = values @ self.mixing[:-1] + self.mixing[-1]
-        variance = partial(self._variance, variances)
-        return Prediction(coefficients, None, variance, hardship.risk(track, lost), self.tolerance)
+        found = Prediction(coefficients, variance=partial(self._variance, variances))
+        symptoms = self.symptoms(track)
+        unbridged = np.minimum(symptoms.lost_now, symptoms.lost_lately)
+        return self.frailty.allowed_for(found, track, symptoms, unbridged)
+
+    def symptoms(self, track: Track) -> Symptoms:
+        return Symptoms.of(track, np.arange(len(self.offset)), self.step, self.reach[0])
 
     def _outputs(self, readings: np.ndarray, track: Track) -> np.ndarray:
         """(2, row, output), from overlapping pieces of one length."""
@@ -68,7 +68,7 @@ class SequenceNetwork:
 
         from fullfield.methods.auto.networks import sequence_graph
 
-        return partial(sequence_graph.estimate, *jax.device_put((self.weights, self.change)))
+        return partial(sequence_graph.estimate, *jax.device_put((self.weights, self.change_gain)))
 
     def _variance(self, of_outputs: np.ndarray, rows: np.ndarray, region: Region) -> np.ndarray:
         terms = np.column_stack([of_outputs[rows], np.ones(len(rows))])
@@ -85,13 +85,15 @@ class SequenceNetwork:
         return np.concatenate([squares, np.maximum(rest, np.square(patch.remainder))])
 
     def to_tree(self) -> Tree:
-        keys = "step", "reach", "offset", "change", "axes", "mixing", "weights", "tolerance"
-        return {key: getattr(self, key) for key in keys}
+        keys = "step", "reach", "offset", "change_gain", "axes", "mixing", "weights"
+        return {key: getattr(self, key) for key in keys} | {"frailty": self.frailty.to_tree()}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         before, after = tree["reach"]
-        return cls(**tree | {"reach": (before, after)})
+        keys = "offset", "change_gain", "axes", "mixing", "weights"
+        own = {key: tree[key] for key in keys}
+        return cls(tree["step"], (before, after), frailty=Frailty.from_tree(tree["frailty"]), **own)
 
 
 def _sequence(times: np.ndarray, step: float, reach: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

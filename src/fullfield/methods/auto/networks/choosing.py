@@ -3,21 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fullfield.field import Field
-from fullfield.methods.auto.design import Design, learnt
-from fullfield.methods.auto.experts.dynamics import Smoother
+from fullfield.methods.auto.design import Design
 from fullfield.methods.auto.experts.field import FieldNetwork
-from fullfield.methods.auto.experts.protocol import Expert
 from fullfield.methods.auto.experts.sequence import SequenceNetwork
 from fullfield.methods.auto.networks.field_settings import FieldSettings
-from fullfield.methods.auto.posterior import Mode
-from fullfield.methods.auto.validation import FoldRun
-from fullfield.numerics.gaussian import TINY
-from fullfield.numerics.holdout import LEAST_WEIGHT
+from fullfield.methods.auto.networks.judging import Judge
 from fullfield.reduced.training import Training
 from fullfield.sensors import Channels
 
@@ -28,7 +23,7 @@ EFFORTS = {"quick": 0, "normal": 1, "thorough": 10}  # in multiples of a network
 GOOD_ENOUGH = 0.025**2  # of the energy: under an error of 2.5%, minutes of training gain too little
 FIELD_FROM = 30  # snapshots
 FEWEST_PLACES = 8  # of sensors, for a field network: with fewer there is no neighbourhood to go by
-OUT_OF_REACH = 3  # times the other experts' squared error: a first guess with more is beyond correcting
+OUT_OF_REACH = 16  # times the other experts' squared error: a first guess with more is beyond correcting
 SEQUENCE_FROM = 1000  # snapshots
 MOST_CHANNELS = 64  # of a sequence network, whose first layer is about that wide
 # Shares of the squared error without a network, which the blend with it must come under:
@@ -44,13 +39,6 @@ class Budget:
     seed: int
 
 
-class Mix(NamedTuple):
-    """The best blend of a network with the other experts."""
-
-    left: float  # the squared error, as a share of theirs
-    weight: float  # of the network
-
-
 def with_network(
     design: Design, unexplained: float, budget: Budget, without: tuple[str, ...]
 ) -> Design | None:
@@ -58,24 +46,25 @@ def with_network(
     data = design.data
     if not budget.effort or "network" in without:
         return None
-    judge, best, least = cache(partial(_Judge, design)), None, PROMISING
+    judge, best, least = cache(partial(Judge, design)), None, PROMISING
     for course in _courses(data, unexplained, budget, without):
-        left = min(judge()(course.pilot()).values()).left
+        left = min(judge().mixes(course.pilot()).values()).left
         if left < least:
             best, least = course, left
         if left < DECISIVE:
             break
-    return best and _finished(best, design, judge())
+    return _finished(best, design, judge()) if best else None
 
 
-def _finished(course: "Course", design: Design, judge: "_Judge") -> Design | None:
+def _finished(course: "Course", design: Design, judge: Judge) -> Design | None:
     data = design.data
     validated = course.main()
-    mixes = {mode: mix for mode, mix in judge(validated).items() if mix.left < WORTH_KEEPING}
+    mixes = {mode: mix for mode, mix in judge.mixes(validated).items() if mix.left < WORTH_KEEPING}
     if not mixes:
         return None
     networks = {data.lean_fold: validated, data.whole: course.last(data.whole)}
-    networks = {fold: replace(network, tolerance=judge.filter_error) for fold, network in networks.items()}
+    frailty = judge.frailty(validated)
+    networks = {fold: replace(network, frailty=frailty) for fold, network in networks.items()}
     stacks = dict(design.stacks)
     for mode, mix in mixes.items():
         weights = {name: (1 - mix.weight) * weight for name, weight in stacks[mode].weights.items()}
@@ -84,7 +73,7 @@ def _finished(course: "Course", design: Design, judge: "_Judge") -> Design | Non
     return replace(design, stacks=stacks, learners=design.learners | {validated.name: networks.__getitem__})
 
 
-def candidates(snapshots: int, channels: Channels, unexplained: float) -> list[str]:
+def worth_a_pilot(snapshots: int, channels: Channels, unexplained: float) -> list[str]:
     """The networks that are worth a pilot, where the other experts miss that share of the energy."""
     suited = {
         FieldNetwork.name: snapshots >= FIELD_FROM and channels.places >= FEWEST_PLACES,
@@ -97,7 +86,7 @@ def _courses(
     data: Training, unexplained: float, budget: Budget, without: tuple[str, ...]
 ) -> Iterator["Course"]:
     """JAX is imported only once a pilot is due."""
-    names = set(candidates(len(data.times), data.channels, unexplained)) - set(without)
+    names = set(worth_a_pilot(len(data.times), data.channels, unexplained)) - set(without)
     rng = np.random.default_rng(budget.seed)
     if FieldNetwork.name in names:
         settings = FieldSettings.of(budget.field, data.lean_fold)
@@ -112,30 +101,3 @@ def _courses(
 
         task = sequence_task.SequenceTask(budget.field, data.lean_fold, budget.effort, rng)
         yield course.Course(task, without, rng)
-
-
-class _Judge:
-    """Weighs a network against the design's blend, on the rows that neither has seen."""
-
-    def __init__(self, design: Design) -> None:
-        self.run = run = FoldRun.of(design, design.data.lean_fold)
-        of_filter = run.errors(learnt(design.learners[Smoother.name], run.fold), Mode.CAUSAL)
-        self.filter_error = float(of_filter @ of_filter) / (run.fold.miss(run.fold.region.patch.mean) + TINY)
-        self.others = {
-            mode: sum(
-                weight * run.errors(learnt(design.learners[name], run.fold), mode).astype(float)
-                for name, weight in stack.weights.items()
-            )
-            for mode, stack in design.stacks.items()
-        }
-
-    def __call__(self, network: Expert) -> dict[Mode, Mix]:
-        return {mode: _mix(self.run.errors(network, mode), others) for mode, others in self.others.items()}
-
-
-def _mix(own: np.ndarray, others: np.ndarray) -> Mix:
-    difference = others - own
-    weight = float(np.clip(others @ difference / (difference @ difference + TINY), 0, 1))
-    weight = 1.0 if weight > 1 - LEAST_WEIGHT else weight
-    mixed = others - weight * difference
-    return Mix(float(mixed @ mixed / (others @ others + TINY)), weight)

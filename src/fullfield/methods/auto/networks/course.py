@@ -6,7 +6,6 @@ that is validated. Only the last steps, at a low rate, see the held-out rows too
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import ceil
 from typing import Any, Protocol
 
 import numpy as np
@@ -127,7 +126,7 @@ class Course:
 
     def _reach_to(self, pitches: float) -> None:
         self.reach = pitches
-        self.augmentation = replace(self.augmentation, reach=ceil(pitches * self.task.pitch))
+        self.augmentation = replace(self.augmentation, reach=round(pitches * self.task.pitch))
 
     def _ratio(self) -> float:
         return self._error(self.task.fold.test) / self._error(self.task.fold.train)

@@ -47,9 +47,9 @@ class FieldSettings:
             offset = snapshots.mean * (not centred)
             guess = _guess(snapshots, fold, lags, offset)
             options.append(cls(snapshots, step, lags, centred, guess, _error(guess, snapshots, fold, offset)))
-        centred, whole = options
-        needed = centred.guess_error < MEAN_MATTERS * whole.guess_error
-        return centred if needed or _mean_lasts(snapshots, fold) else whole
+        about_mean, whole = options
+        needed = about_mean.guess_error < MEAN_MATTERS * whole.guess_error
+        return about_mean if needed or _mean_lasts(snapshots, fold) else whole
 
     @property
     def offset(self) -> np.ndarray:

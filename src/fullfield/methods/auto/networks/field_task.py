@@ -13,7 +13,7 @@ from fullfield.methods.auto.networks.field_graph import Graph, Inputs, Shard
 from fullfield.methods.auto.networks.field_settings import SAMPLED_ROWS, FieldSettings
 from fullfield.methods.auto.networks.hardship import Hardship
 from fullfield.numerics.neural import layers, unet
-from fullfield.numerics.neural.descent import SHARDS
+from fullfield.numerics.neural.descent import SHARDS, Objective
 from fullfield.numerics.neural.layers import Weights
 from fullfield.reduced.training import Fold
 
@@ -22,7 +22,7 @@ MOST_PASSES = 60  # over the snapshots, at that effort; with more a short record
 SHARD_CELLS, MOST_IN_SHARD = 1536, 12  # a shard's work stays in a core's cache
 WIDTH = 48
 CAUSAL, CAUSAL_EMPHASIS = 0.25, 0.5  # the share of the examples with no later readings, and their weight
-HARDSHIP = Hardship(noisy=0.06, with_losses=0.15, emphasis=0.25)
+HARDSHIP = Hardship(noisy=0.1, with_losses=0.15, emphasis=0.25)
 # A longer slide than half a pitch shows the sensors nothing new. It takes structures to where they have
 # never been, which only suits a flow that has no lasting mean.
 SLIDE_WITH_MEAN, SLIDE_WITHOUT = 0.5, 2
@@ -41,8 +41,10 @@ class FieldTask:
         self.neighbours = nearest(times, wanted)
         self.has_neighbour = abs(times[self.neighbours] - wanted) <= STEP_TOLERANCE * settings.step
 
-        self.objective, self.constants = Graph(guess.patch, self.raster.wraps), guess.operators
-        _, features = jax.eval_shape(self.objective.features, self.constants, self._at_rest())
+        graph = Graph(guess.patch, self.raster.wraps)
+        self.objective: Objective = graph
+        self.constants = guess.operators
+        _, features = jax.eval_shape(graph.features, self.constants, self._at_rest())
         dimensions, cells = len(guess.patch), prod(features.shape[1:-1])
         outputs = len(fold.data.units) * prod(guess.patch)
         self.initial = unet.initial(

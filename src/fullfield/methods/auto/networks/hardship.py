@@ -1,13 +1,11 @@
-"""Lost and noisy readings: those that a network is trained on, and its risk beyond them."""
+"""The lost and noisy readings that a network is trained on."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fullfield.methods.auto.experts.protocol import Track
-
 MOST_LOST = 0.5  # of the readings
-LEAST_NOISE, MOST_NOISE = 0.02, 0.3  # scaled standard deviations
+LEAST_NOISE, MOST_NOISE = 0.03, 0.4  # scaled standard deviations
 KINDS_OF_LOSS = 0.5, 0.35, 0.15  # how often single readings are lost, whole channels, and whole rows
 
 
@@ -31,11 +29,3 @@ class Hardship:
             lost = rng.random(shapes[rng.choice(len(shapes), p=KINDS_OF_LOSS)]) < rng.uniform(0, MOST_LOST)
             readings = np.where(lost, np.nan, readings)
         return readings, self.emphasis if noisy or with_losses else 1.0
-
-
-def risk(track: Track, lost: np.ndarray) -> np.ndarray:
-    """A network is not to be trusted past its training. `lost` is the share of each row's readings."""
-    with np.errstate(divide="ignore"):
-        of_gaps = (lost - MOST_LOST).clip(0) / (1 - lost)
-    of_noise = (track.noise.mean(1) - MOST_NOISE**2).clip(0)
-    return of_gaps + of_noise + track.novelty

@@ -23,16 +23,16 @@ class Shard(NamedTuple):
     emphasis: np.ndarray  # (example,)
 
 
-def features(change: jax.Array, inputs: Inputs) -> jax.Array:
-    """Each reading, its change in units of the usual `change`, and whether it is missing."""
-    differences = (inputs.readings - temporal.delayed(jnp.asarray(inputs.readings), 1)) / change
+def features(change_gain: jax.Array, inputs: Inputs) -> jax.Array:
+    """Each reading, its change since the row before, and whether it is missing."""
+    differences = (inputs.readings - temporal.delayed(jnp.asarray(inputs.readings), 1)) * change_gain
     slide = jnp.broadcast_to(inputs.slide[:, None], (*differences.shape[:2], inputs.slide.shape[-1]))
     parts = jnp.nan_to_num(inputs.readings), jnp.nan_to_num(differences), jnp.isnan(inputs.readings), slide
     return jnp.concatenate(parts, -1)
 
 
-def objective(weights: Weights, change: jax.Array, shard: Shard) -> tuple[jax.Array, jax.Array]:
-    values, log_error = temporal.apply(weights, features(change, shard.inputs), shard.inputs.causal)
+def objective(weights: Weights, change_gain: jax.Array, shard: Shard) -> tuple[jax.Array, jax.Array]:
+    values, log_error = temporal.apply(weights, features(change_gain, shard.inputs), shard.inputs.causal)
     modes, known = values.shape[-1], ~jnp.isnan(shard.truth[..., 0]).ravel()
     misses = (values - jnp.nan_to_num(shard.truth)).reshape(-1, modes)
     # Each mode has an equal say in the error bars, so the length is taken back to a sum.
@@ -48,7 +48,7 @@ def objective(weights: Weights, change: jax.Array, shard: Shard) -> tuple[jax.Ar
 
 
 @compiled
-def estimate(weights: Weights, change: jax.Array, inputs: Inputs) -> jax.Array:
+def estimate(weights: Weights, change_gain: jax.Array, inputs: Inputs) -> jax.Array:
     """(2, example, row, mode): the values, and their variances."""
-    values, log_error = temporal.apply(weights, features(change, inputs), inputs.causal)
+    values, log_error = temporal.apply(weights, features(change_gain, inputs), inputs.causal)
     return jnp.stack([values, layers.variance_of(log_error) / values.shape[-1]])
