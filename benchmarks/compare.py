@@ -32,7 +32,7 @@ import fullfield as ff
 from fullfield.methods.interpolation import interpolate
 
 KEPT = Path(__file__).parent / "work" / "compare"
-PARTS = "dynamics", "window", "local", "periodic", "field", "sequence", "sliding", "mirrors"
+PARTS = "dynamics", "window", "local", "periodic", "interpolation", "field", "sequence", "sliding", "mirrors"
 ABLATED = {f"without-{part}": {"without": part} for part in PARTS}
 OWN = {  # the options of each
     "auto": {},

@@ -68,7 +68,7 @@ def hodmd(problem: Problem, starts: np.ndarray, horizons: tuple[int, ...]) -> It
 
 
 def forecasts(name: str, problem: Problem) -> None:
-    horizons, first, model = HORIZONS[name], problem.case.train, problem.fit()
+    horizons, first, model = HORIZONS[name], problem.case.train, problem.fit(effort="quick")
     starts = np.arange(first, len(problem.times) - horizons[-1])
     starts = starts[:: -(-len(starts) // MOST_STARTS)]
 
@@ -105,7 +105,7 @@ def moving(problem: Problem, shred_python: str | None) -> None:
     table = pd.DataFrame(positions, columns=list(problem.grid)).assign(
         time=rows.get_level_values(0), variable=rows.get_level_values(2), value=values[given].ravel()
     )
-    model, errors = problem.fit(), {}
+    model, errors = problem.fit(effort="quick"), {}
     for label, causal in (("auto", False), ("auto-causal", True)):
         field = model.reconstruct(table, causal=causal)[problem.variables]
         errors[label] = problem.error(as_array(field.isel(time=problem.scored)))

@@ -24,6 +24,16 @@ def training(name: str, count: int, shape: tuple[int, int], every: int, **option
         )
 
 
+def field_network() -> None:
+    data = ff.open(waves(WORK / "gpu-field.nc", 600, (64, 64))).load()
+    for device in ("gpu", "cpu"):
+        with jax.default_device(jax.devices(device)[0]):
+            checked = ff.fit(data, ff.Sensors.every(data, 8), without="dynamics,window").validation
+        print(
+            f"auto, {device}: {checked.seconds:.1f} s, error {checked.error:.4g}%, experts {checked.experts}"
+        )
+
+
 def dense(count: int) -> None:
     """One block of a pass, with its copies to and from the GPU."""
     block = np.random.default_rng(0).random((count, 2**24 // count), "f4")
@@ -43,5 +53,6 @@ if __name__ == "__main__":
     jnp.zeros(1).block_until_ready()
     training("small network", 150, (450, 200), 50)
     training("large network", 1000, (450, 200), 15, hidden=100, patience=250)
+    field_network()
     for count in (250, 1000, 2400):
         dense(count)

@@ -37,7 +37,9 @@ def main() -> None:
 
     reading = seconds(read, 2)
     every = f"x={nx // 8},y={ny // 4}"
-    fitting, memory = process("-m", "fullfield", "fit", path, "--every", every, "--modes", MODES, "-o", model)
+    fitting, memory = process(
+        "-m", "fullfield", "fit", path, "--every", every, "--modes", MODES, "--effort", "quick", "-o", model
+    )
 
     block = np.random.default_rng(0).random((count, planes * ny), "f4")
     products = seconds(lambda: (block @ block.T, block[:, :MODES].T @ block), 5) * nx / planes

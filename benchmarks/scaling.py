@@ -28,7 +28,10 @@ STEPS = {  # the command, and the same through Python
         "reconstruct net.nc r.csv -o f.nc",
         "ff.write(ff.load('net.nc').reconstruct('r.csv'), 'f.nc')",
     ),
-    "fit": ("fit data.nc --every {k} -o model.nc", "ff.fit('data.nc', sensors).save('model.nc')"),
+    "fit": (
+        "fit data.nc --every {k} --effort quick -o model.nc",
+        "ff.fit('data.nc', sensors, effort='quick').save('model.nc')",
+    ),
     "reconstruct --std": (
         "reconstruct model.nc r.csv --std -o f.nc",
         "ff.write(ff.load('model.nc').reconstruct('r.csv', std=True), 'f.nc')",

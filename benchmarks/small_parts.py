@@ -27,7 +27,7 @@ LAYOUTS, HORIZON, STARTS = 3, 6, 6
 
 
 def forecast_error(problem: Problem, without: str | None) -> float:
-    model, first = problem.fit(without=without), problem.case.train
+    model, first = problem.fit(effort="quick", without=without), problem.case.train
     starts = np.linspace(first, len(problem.times) - HORIZON - 1, STARTS).astype(int)
     tables = (problem.table(slice(max(start - HISTORY, 0), start + 1)) for start in starts)
     found = [as_array(model.reconstruct(table, ahead=HORIZON))[-1] for table in tables]

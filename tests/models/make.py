@@ -105,7 +105,9 @@ def field_network():
 
 
 def sequence_network():
-    return with_a_lost_value(split(chaos(1560), 1500, pd.DataFrame({"x": [0]}), "sequence", without="window"))
+    return with_a_lost_value(
+        split(chaos(1560), 1500, pd.DataFrame({"x": [0, 2]}), "sequence", without="window")
+    )
 
 
 def interpolation():
@@ -184,5 +186,6 @@ if __name__ == "__main__":
     folder = Path(__file__).parent / parser.parse_args().folder
     folder.mkdir(exist_ok=True)
     field_task.WIDTH = sequence_task.WIDTH = 16  # for small files
+    sequence_task.MOST_STEPS = 1000
     for make in CASES:
         write(make(), folder / make.__name__)

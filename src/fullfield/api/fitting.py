@@ -210,10 +210,10 @@ class _Job:
             recorded = self._recorded_during(blocks.field)
             data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed)
             spatial = basis.project(blocks, survey.coefficients, survey.varying, allocate)
-        with small_matrices(len(channels)):
-            budget = Budget(blocks.field, EFFORTS[effort or DEFAULT_EFFORT], self.seed)
-            method, held_out = auto.fit(data, scaling, spatial, budget, tuple(words(without)))
-            validation = assess_auto(field, _places(blocks.field, field), data, method, held_out)
+            budget = Budget(blocks, EFFORTS[effort or DEFAULT_EFFORT], self.seed)
+            with small_matrices(len(channels)):
+                method, held_out = auto.fit(data, scaling, spatial, budget, tuple(words(without)))
+                validation = assess_auto(field, _places(blocks.field, field), data, method, held_out)
         return Model(field.layout, channels, spatial, method, self._step, validation)
 
     def _recorded_during(self, kept: Field) -> list[Record] | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fullfield.field import Field
+from fullfield.field.passes import Blocks
 from fullfield.methods.auto.design import Design
 from fullfield.methods.auto.experts.field import FieldNetwork
 from fullfield.methods.auto.experts.sequence import SequenceNetwork
@@ -34,7 +34,7 @@ WORTH_KEEPING = 0.94  # and in the end, as one fold's error is a few per cent un
 
 @dataclass(frozen=True)
 class Budget:
-    field: Field  # the training snapshots, which a network reads once more
+    blocks: Blocks  # the training snapshots, which a network reads once more
     effort: int
     seed: int
 
@@ -89,7 +89,7 @@ def _courses(
     names = set(worth_a_pilot(len(data.times), data.channels, unexplained)) - set(without)
     rng = np.random.default_rng(budget.seed)
     if FieldNetwork.name in names:
-        settings = FieldSettings.of(budget.field, data.lean_fold)
+        settings = FieldSettings.of(budget.blocks, data.lean_fold)
         if settings.guess_error < OUT_OF_REACH * unexplained:
             from fullfield.methods.auto.networks import course, field_task
 
@@ -99,5 +99,5 @@ def _courses(
     if SequenceNetwork.name in names:
         from fullfield.methods.auto.networks import course, sequence_task
 
-        task = sequence_task.SequenceTask(budget.field, data.lean_fold, budget.effort, rng)
+        task = sequence_task.SequenceTask(budget.blocks, data.lean_fold, budget.effort, rng)
         yield course.Course(task, without, rng)

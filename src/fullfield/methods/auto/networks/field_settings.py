@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fullfield.field import Field
+from fullfield.field.passes import Blocks
 from fullfield.methods.auto.networks.guess import NUGGET, Guess, stationary_covariance
 from fullfield.methods.auto.networks.raster import Raster
 from fullfield.methods.auto.networks.snapshots import Snapshots
@@ -40,8 +40,8 @@ class FieldSettings:
     guess_error: float  # on held-out rows, as a share of their energy
 
     @classmethod
-    def of(cls, field: Field, fold: Fold) -> Self:
-        snapshots, (step, lags) = Snapshots.read(field, fold, _raster(fold)), _window(fold)
+    def of(cls, blocks: Blocks, fold: Fold) -> Self:
+        snapshots, (step, lags) = Snapshots.read(blocks, fold, _raster(fold)), _window(fold)
         options = []
         for centred in (True, False):
             offset = snapshots.mean * (not centred)

@@ -3,8 +3,8 @@
 import jax
 import numpy as np
 
-from fullfield.field import Field
 from fullfield.field.clock import STEP_TOLERANCE, nearest
+from fullfield.field.passes import Blocks
 from fullfield.methods.auto.experts.sequence import SequenceNetwork
 from fullfield.methods.auto.networks import sequence_graph
 from fullfield.methods.auto.networks.augmenting import Move
@@ -35,7 +35,7 @@ LONGEST_SLIDE = 1 / 8  # in pitches: the few sensors are far apart, and beyond a
 
 
 class SequenceTask:
-    def __init__(self, field: Field, fold: Fold, effort: int, rng: np.random.Generator) -> None:
+    def __init__(self, blocks: Blocks, fold: Fold, effort: int, rng: np.random.Generator) -> None:
         data, in_sequence = fold.data, bool(fold.data.follows.any())
         self.fold, self.rows = fold, np.arange(len(data.times))
         self.step, self.reach, self.length, self.margin = 1.0, (0, 0), 1, 0
@@ -53,7 +53,7 @@ class SequenceTask:
         at_snapshots = self.step == data.step or not in_sequence
         self.longest_slide = LONGEST_SLIDE * (data.channels.placed.all() and at_snapshots)
         outputs = min(int((np.cumsum(fold.shares)[:-1] < 1 - LEFT_OUT).sum()) + 1, MOST_MODES)
-        self.modes = MovedModes(Snapshots.read(field, fold, self.raster), fold, outputs)
+        self.modes = MovedModes(Snapshots.read(blocks, fold, self.raster), fold, outputs)
         self.coefficients = np.column_stack([fold.coefficients, np.ones(len(self.rows))]).astype(np.float32)
 
         self.objective: Objective = sequence_graph.objective

@@ -1,16 +1,17 @@
 """The training snapshots on a raster."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fullfield.basis import drawn_by_weight
-from fullfield.field import Field
+from fullfield.field import Layout
+from fullfield.field.passes import Blocks
 from fullfield.methods.auto.networks.raster import Raster
 from fullfield.numerics import holdout, kernels
 from fullfield.reduced.training import Fold
-from fullfield.sensors import Probe
+from fullfield.sensors.probe import SNAP, Probe
 
 MOST_VALUES = 2**27  # half a GiB; a longer record is kept in stretches
 HELD_OUT_SHARE = 0.1  # of those values
@@ -27,18 +28,13 @@ class Snapshots:
     inside: np.ndarray  # (node,): whether it has values
 
     @classmethod
-    def read(cls, field: Field, fold: Fold, raster: Raster) -> Self:
+    def read(cls, blocks: Blocks, fold: Fold, raster: Raster) -> Self:
         """One pass over the field."""
         gains = fold.domain.gains.astype(np.float32)
         most = MOST_VALUES // (raster.size * len(gains))
         held_out = holdout.stretches(fold.test, max(round(HELD_OUT_SHARE * most), 1))
         rows = np.union1d(holdout.stretches(fold.train, most - len(held_out)), held_out)
-        probe = Probe.at(field.layout, raster.positions)
-        first = _at_nodes(probe, field.select(rows[:1]).read())[0]
-        values = np.empty((len(rows), *first.shape), np.float32)
-        for own, columns in field.select(rows).snapshots():
-            values[own] = _at_nodes(probe, columns) - first  # so that a large offset costs no digits
-        np.nan_to_num(values, copy=False)
+        first, values = _at_nodes(blocks, rows, raster)
         values *= gains
         drift = _mean(values, np.isin(rows, fold.train))
         values -= drift
@@ -49,7 +45,7 @@ class Snapshots:
         nodes = np.argwhere(np.ones(raster.shape, bool))
         closest = np.flatnonzero(inside)[kernels.nearest(nodes[inside], nodes[~inside], 1)[1][:, 0]]
         values[:, ~inside], mean[~inside] = values[:, closest], mean[closest]
-        return cls(raster, rows, values, mean, _shares(field, raster, inside), inside)
+        return cls(raster, rows, values, mean, _shares(blocks.field.layout, raster, inside), inside)
 
     def among(self, rows: np.ndarray) -> np.ndarray:
         """The places of those of the rows that are here."""
@@ -67,17 +63,40 @@ def _mean(values: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return np.mean(values, 0, float, where=chosen[:, None, None]).astype(np.float32)
 
 
-def _at_nodes(probe: Probe, columns: list[np.ndarray]) -> np.ndarray:
+def _at_nodes(blocks: Blocks, rows: np.ndarray, raster: Raster) -> tuple[np.ndarray, np.ndarray]:
+    """The first of the rows, NaN where masked; and each less that, so that a large offset costs no digits."""
+    layout = blocks.field.layout
+    matrix = Probe.at(layout, raster.positions).matrix(layout.size).tocoo()
+    first, reached = np.zeros((2, raster.size, len(layout.variables)))
+    values = np.zeros((len(rows), *first.shape), np.float32)
+    for nodes, *sums in blocks.map(_block_sums, "Reading for the network", matrix, rows):
+        for total, part in zip((reached, first, values), sums, strict=True):
+            total[..., nodes, :] += part
+    reached[reached < SNAP] = np.nan
+    values /= reached.astype(np.float32)
+    return first / reached, np.nan_to_num(values, copy=False)
+
+
+def _block_sums(columns: list[np.ndarray], points: slice, matrix: Any, rows: np.ndarray) -> list[np.ndarray]:
+    """The nodes that read these points; their shares in those with values; and their parts of the result."""
+    from scipy import sparse
+
+    own = (matrix.col >= points.start) & (matrix.col < points.stop)
+    nodes, read = np.unique(matrix.row[own]), np.unique(matrix.col[own])
+    shares = sparse.csr_array(
+        (matrix.data[own], (np.searchsorted(nodes, matrix.row[own]), np.searchsorted(read, matrix.col[own]))),
+        (len(nodes), len(read)),
+    )
     found = []
-    for values in columns:
-        own = probe.among(np.isfinite(values[0, probe.points]))
-        found.append(own.combine(values[:, own.points]))
-    return np.stack(found, -1)
+    for column in columns:
+        values = column[np.ix_(rows, read - points.start)]
+        parts = np.isfinite(values[0]), np.nan_to_num(values[0]), np.nan_to_num(values - values[0]).T
+        found.append([(shares @ part).T for part in parts])
+    return [nodes, *(np.stack(parts, -1) for parts in zip(*found, strict=True))]
 
 
-def _shares(field: Field, raster: Raster, inside: np.ndarray) -> np.ndarray:
+def _shares(layout: Layout, raster: Raster, inside: np.ndarray) -> np.ndarray:
     """Each point's weight goes to the nodes that it is interpolated from."""
-    layout = field.layout
     points, weights = np.arange(layout.size), layout.weights
     if layout.size > WEIGHED_POINTS:
         points, weights = drawn_by_weight(layout, WEIGHED_POINTS, seed=0), np.ones(WEIGHED_POINTS)
