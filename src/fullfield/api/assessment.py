@@ -33,7 +33,7 @@ def assess_auto(
         "mean field": mean,
         "interpolation": mean + (between * data.units[:, None]).astype(mean.dtype),
     }
-    truth, weights = data.truth[rows], method.stacks[Mode.TWO_SIDED].weights
+    truth, weights = data.truth[rows], method.stacks[Mode.TWO_SIDED].shares
     kind = "cross-validated" if plain is None else f"on {len(rows)} held-out snapshots"
     return _summary(kind, field, places[rows], truth, estimates, held_out.std, data.whole.shares, weights)
 

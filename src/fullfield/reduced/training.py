@@ -18,7 +18,8 @@ LEAD_IN = 40  # readings before a held-out block that an estimate may use, as it
 FOLDS_FROM = {0: 8, 60: 4, 1000: 3}
 FEWEST_RUNS = 4  # for whole runs to be held out
 TESTED_ROWS = 200, 600  # a fold tests a tenth of the snapshots, within these counts
-SPARED = 8, 2000  # a network is tested on an eighth of the snapshots, or on so many
+SPARED_PARTS = 8  # a network is tested on one of so many parts of the snapshots,
+SPARED_ROWS = 10, 2000  # within these counts
 INDEPENDENT = 0.3  # the correlation below which a snapshot gives little of another away
 WIDEST_GAP = 0.15  # of the record, on each side of a held-out block
 INNER_SHARE = 3  # a block's rows lie, on average, about a third of its length from the rows around it
@@ -91,8 +92,9 @@ class Training(Memo):
     @cached_property
     def lean_fold(self) -> "Fold":
         """One fold that holds little out, for what is too dear to train on each of the `folds`."""
-        fewest_parts, most_rows = SPARED
-        return self._folds(max(fewest_parts, len(self.times) // most_rows), most_rows)[0]
+        total = len(self.times)
+        rows = int(np.clip(total // SPARED_PARTS, *SPARED_ROWS))
+        return self._folds(max(total // rows, 2), SPARED_ROWS[-1])[0]
 
     def _folds(self, count: int, longest: int) -> list["Fold"]:
         """Hold out whole runs if there are enough, else blocks of time: never scattered rows."""
@@ -214,12 +216,16 @@ class Fold(Memo):
         """The scaled error of a (scored row, variable, sample point) field; zero where no truth is known."""
         errors = estimate - self._truth
         errors *= self._gains
-        errors[np.isnan(errors)] = 0
+        errors[self._unknown] = 0
         return errors
 
     @cached_property
     def _truth(self) -> np.ndarray:
         return self.data.truth[self.scored]
+
+    @cached_property
+    def _unknown(self) -> np.ndarray:
+        return np.isnan(self._truth - self.region.patch.mean)
 
     @cached_property
     def _gains(self) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from flows import X, Y, coverage, error, front, halves, scattered, sensors_at, turbulence, wake, wave
+from flows import X, Y, chaos, coverage, error, front, halves, scattered, sensors_at, turbulence, wake, wave
 from scipy.interpolate import RBFInterpolator
 
 import fullfield as ff
@@ -145,11 +145,22 @@ def test_a_front_that_passes_once_is_no_worse_than_interpolation(seed):
     train, test = halves(front(), 70)
     sensors = scattered(train, 40, seed)
     readings = ff.sample(test, sensors)
-    field = ff.fit(train, sensors).reconstruct(readings, std=True)
+    model = ff.fit(train, sensors)
+    field = model.reconstruct(readings, std=True)
     points = np.stack(np.meshgrid(test.x, test.y, indexing="ij"), -1).reshape(-1, 2)
     plain = RBFInterpolator(sensors[["x", "y"]], readings.to_numpy().T, kernel="linear")(points)
     assert error(field, test) < 1.01 * error(test.copy(data={"u": plain.T.reshape(test.u.shape)}), test)
     assert 0.88 < coverage(field, test) < 0.99
+    readings.iloc[:, ::2] = np.nan
+    assert coverage(model.reconstruct(readings, std=True), test) > 0.85
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_the_window_experts_band_grows_with_its_gaps(causal):
+    (train, test), sensors = halves(chaos(3400), 3000), pd.DataFrame({"x": [0.0]})
+    model, truth = ff.fit(train, sensors), test.isel(time=slice(0, None, 2))
+    assert model.validation.experts["window"] > 0.9
+    assert coverage(model.reconstruct(ff.sample(truth, sensors), std=True, causal=causal), truth) > 0.8
 
 
 @pytest.mark.parametrize(("repeat_end", "every"), [(False, "x=6,y=1"), (True, "x=6,y=1"), (False, "x=6,y=3")])

@@ -2,6 +2,8 @@
 
 field = Σ weight × expert + discrepancy + bumps that meet the readings, within the variable's bounds
 variance = calibration × Σ weight × expert's variance + what unfamiliar or disputed readings add
+
+A network, if there is one, takes its share of both sums; see `networks.overlay`.
 """
 
 from collections.abc import Iterator
@@ -15,6 +17,7 @@ from fullfield.methods.auto.calibration import Calibration
 from fullfield.methods.auto.discrepancy import Shapes
 from fullfield.methods.auto.experts.protocol import OnRegion, Prediction
 from fullfield.methods.auto.honouring import Honouring
+from fullfield.methods.auto.networks.overlay import Overlay
 from fullfield.methods.auto.posterior import Posterior
 from fullfield.methods.protocol import Points
 from fullfield.numerics import holdout, kernels
@@ -40,6 +43,7 @@ class Blend:
     as_validated: np.ndarray  # (row,): the share of the weight that is where validation put it
     calibration: Calibration
     bounds: np.ndarray  # (variable, 2)
+    overlay: Overlay | None = None
 
     @property
     def domain(self) -> Domain:
@@ -69,15 +73,12 @@ class Blend:
 
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray:
         region = self.domain.region(points)
-        variance = self.uncalibrated_variance(rows, region)
-        # The calibration holds as far as the rows are no harder than those of validation.
-        usual = USUAL_RANGE * self.calibration.strain / self.strain[rows]
-        usual = usual.clip(max=1).astype(variance.dtype)
-        factors = self.calibration.at(region)
-        usual = usual[:, None, None]
-        variance *= factors if (usual == 1).all() else usual * factors + (1 - usual)
-        if factors.min() < 1:
-            np.maximum(variance, self._kept_squares(region)[-1], out=variance)  # the least error stays
+        if overlay := self.overlay:
+            variance = self.uncalibrated_variance(rows, region)
+            overlay.standing.calibration.apply(variance, overlay.trust(rows), region)
+            np.maximum(variance, self._least_variance(region), out=variance)
+        else:
+            variance = self._calibrated_variance(rows, region)
         if (amplitude := self.posterior.amplitude[rows]).max() > 1:
             variance *= np.square(amplitude).astype(variance.dtype)[:, None, None]
         self._add_surprise(variance, rows, region)
@@ -88,11 +89,45 @@ class Blend:
         variance *= region.units
         return variance
 
-    def _unmet(self, rows: np.ndarray, region: Region) -> np.ndarray:
-        """The experts and the discrepancy."""
+    def uncalibrated_variance(self, rows: np.ndarray, region: Region) -> np.ndarray:
+        """Scaled, before the last calibration: the network's, if there is one."""
+        if not self.overlay:
+            return self._experts_variance(rows, region)
+        return self.overlay.variance(self._calibrated_variance, rows, region) + self._least_variance(region)
+
+    def _calibrated_variance(self, rows: np.ndarray, region: Region) -> np.ndarray:
+        """The calibration holds as far as the rows are no harder than those of validation."""
+        variance = self._experts_variance(rows, region)
+        held = USUAL_RANGE * self.calibration.strain / self.strain[rows]
+        self.calibration.apply(variance, held.clip(max=1), region)
+        if self.calibration.at(region).min() < 1:
+            np.maximum(variance, self._least_variance(region), out=variance)
+        if (risk := self._borrowers_risk[rows]).any():
+            variance += risk[:, None, None].astype(variance.dtype) * self._kept_squares(region)[-2]
+        return variance
+
+    @cached_property
+    def _borrowers_risk(self) -> np.ndarray:
+        """What gaps and noise add to the experts with no variance of their own. It may be small beside the
+        filter's variance, and yet large beside the calibrated share of that."""
+        risks = np.zeros(len(self.weights))
+        for prediction, weights in zip(self.predictions, self.weights.T, strict=True):
+            if prediction.variance is None:
+                risks += np.square(weights) * np.where(weights > 0, prediction.risk, 0)
+        return risks
+
+    def _experts_mean(self, rows: np.ndarray, region: Region) -> np.ndarray:
         values = region.patch.expand(self._coefficients[rows])
         for field in self._weighted([prediction.field for prediction in self.predictions], rows, region):
             values += field
+        return values
+
+    def _unmet(self, rows: np.ndarray, region: Region) -> np.ndarray:
+        """The experts and the discrepancy."""
+        if self.overlay:
+            values = self.overlay.mean(self._experts_mean, rows, region)
+        else:
+            values = self._experts_mean(rows, region)
         if discrepancies := self.posterior.discrepancies:
             scaled = discrepancies.mean[rows] * self.domain.units[:, None]
             for block, shapes, _ in self._shapes(region) if scaled.any() else ():
@@ -149,7 +184,7 @@ class Blend:
                 values *= weights[:, None, None].astype(values.dtype)
                 yield values
 
-    def uncalibrated_variance(self, rows: np.ndarray, region: Region) -> np.ndarray:
+    def _experts_variance(self, rows: np.ndarray, region: Region) -> np.ndarray:
         """Scaled. An expert with no variance of its own borrows the filter's."""
         posterior, weights = self.posterior, self.weights[rows]
         modal = weights @ [prediction.variance is None for prediction in self.predictions]
@@ -167,6 +202,9 @@ class Blend:
         for part in self._weighted([prediction.variance for prediction in self.predictions], rows, region):
             variance += part
         return variance
+
+    def _least_variance(self, region: Region) -> np.ndarray:
+        return self._kept_squares(region)[-1]
 
     def _kept_squares(self, region: Region) -> np.ndarray:
         return region.kept(("squares", self.posterior.mode), lambda: self._squares(region))

@@ -29,7 +29,9 @@ class Calibration:
         return cls(factors, np.zeros(0, int), np.zeros((len(factors), 0)))
 
     @classmethod
-    def learn(cls, squares: np.ndarray, variance: np.ndarray, strain: np.ndarray, sample: Region) -> Self:
+    def learn(
+        cls, squares: np.ndarray, variance: np.ndarray, strain: np.ndarray, sample: Region, by_place: bool
+    ) -> Self:
         """From held-out squared errors, NaN where unknown, and their predicted variances.
 
         Both are (row, variable, sample point).
@@ -40,7 +42,7 @@ class Calibration:
             some_squares, some_variance = (
                 holdout.thinned(array[:, v], MOST_ROWS) for array in (squares, variance)
             )
-            factors[v], pattern[v] = _calibrated(some_squares, some_variance, smoothing)
+            factors[v], pattern[v] = _calibrated(some_squares, some_variance, smoothing, by_place)
         kept = slice(0) if (pattern == 1).all() else slice(None)
         return cls(factors, sample.indices[kept], pattern[:, kept], max(float(np.median(strain)), 1))
 
@@ -55,6 +57,11 @@ class Calibration:
             return factors.astype(domain.basis.dtype)
 
         return region.kept(self, make)
+
+    def apply(self, variance: np.ndarray, held: np.ndarray, region: Region) -> None:
+        """Scale a (row, variable, point) variance in place, in each row as far as the factors are `held`."""
+        factors, held = self.at(region), held.astype(variance.dtype)[:, None, None]
+        variance *= factors if (held == 1).all() else held * factors + (1 - held)
 
     def to_tree(self) -> Tree:
         return {
@@ -82,7 +89,9 @@ class _Smoothing:
         return np.vecdot(values[..., self.index], self.weights)
 
 
-def _calibrated(squares: np.ndarray, variance: np.ndarray, smoothing: _Smoothing) -> tuple[float, np.ndarray]:
+def _calibrated(
+    squares: np.ndarray, variance: np.ndarray, smoothing: _Smoothing, by_place: bool
+) -> tuple[float, np.ndarray]:
     """One variable's factor and pattern.
 
     Each half of the rows gives a pattern, which is trusted as far as the other half repeats it. The factor
@@ -94,7 +103,7 @@ def _calibrated(squares: np.ndarray, variance: np.ndarray, smoothing: _Smoothing
     first, second = np.array_split(np.arange(len(squares)), 2)
     one, other = (np.log(smoothing(_ratios(squares[rows], variance[rows]))) for rows in (first, second))
     correlation = 2 * (one @ other) / (one @ one + other @ other + TINY)
-    trust = correlation if correlation > REPEATABLE else 0
+    trust = correlation if by_place and correlation > REPEATABLE else 0
     predicted = np.concatenate(
         [variance[first] * np.exp(trust * other), variance[second] * np.exp(trust * one)]
     )

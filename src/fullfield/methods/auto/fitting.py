@@ -46,10 +46,11 @@ def fit(
     runs = each(partial(FoldRun.of, design), data.folds, data.is_large)
     design = _with_limits(design, runs)
     design = _with_experts(design, runs, without)
-    design, held_out = _with_calibration(design, data.folds)
+    design, held_out = _with_calibration(design, data.folds, tuple(Mode))
     if neural := with_network(design, held_out.unexplained, budget, without):
         plain = FoldRun.of(design, data.lean_fold).outcome(Mode.TWO_SIDED).estimate
-        design, held_out = _with_calibration(neural, [data.lean_fold])
+        modes = tuple(mode for mode, stack in neural.stacks.items() if stack.network)
+        design, held_out = _with_calibration(neural, [data.lean_fold], modes)
         held_out = replace(held_out, without_network=plain)
     return design.build(data.whole).for_service(scaling, basis), held_out
 
@@ -101,23 +102,26 @@ def _weights(errors: dict[str, np.ndarray]) -> dict[str, float]:
     return {name: weight for name, weight in zip(errors, weights, strict=True) if weight}
 
 
-def _with_calibration(design: Design, folds: list[Fold]) -> tuple[Design, HeldOut]:
-    """Run the finished design on the folds, alarms and all. Its errors scale the bands, and are printed."""
+def _with_calibration(design: Design, folds: list[Fold], modes: tuple[Mode, ...]) -> tuple[Design, HeldOut]:
+    """Run the design on the folds, alarms and all. Its errors are printed, and scale those modes' bands."""
     data, sample = design.data, design.data.whole.region
     by_fold = each(partial(_outcomes, design), folds, data.is_large)
     rows = np.concatenate([fold.scored for fold in folds])
     order = np.argsort(rows)
     truth = data.truth[rows[order]]
 
-    stacks, outcomes = {}, {}
-    for mode, stack in design.stacks.items():
+    stacks, outcomes = dict(design.stacks), {}
+    for mode in Mode:
         columns = zip(*(found[mode] for found in by_fold), strict=True)
-        outcome = outcomes[mode] = Outcome(*(np.concatenate(column)[order] for column in columns))
-        squares = np.square((outcome.estimate - truth) / sample.units)
-        calibration = Calibration.learn(squares, outcome.variance, outcome.strain, sample)
-        stacks[mode] = replace(stack, calibration=calibration)
+        outcomes[mode] = Outcome(*(np.concatenate(column)[order] for column in columns))
+    for mode in modes:
+        estimate, variance, strain = outcomes[mode]
+        squares = np.square((estimate - truth) / sample.units)
+        # A network learns its own error at each place, from many more rows than one fold holds out.
+        calibration = Calibration.learn(squares, variance, strain, sample, by_place=not stacks[mode].network)
+        stacks[mode] = stacks[mode].calibrated(calibration)
 
-    variance = outcomes[Mode.TWO_SIDED].variance * stacks[Mode.TWO_SIDED].calibration.at(sample)
+    variance = outcomes[Mode.TWO_SIDED].variance * stacks[Mode.TWO_SIDED].last_calibration.at(sample)
     estimates = {mode: outcome.estimate for mode, outcome in outcomes.items()}
     missed = sum(fold.miss(found[Mode.CAUSAL].estimate) for fold, found in zip(folds, by_fold, strict=True))
     std, unexplained = np.sqrt(variance) * sample.units, missed / _energy(folds)

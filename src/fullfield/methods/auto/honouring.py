@@ -43,12 +43,16 @@ class Honouring:
 
         `at_corners` is the field on `corners`, and `shares` say how much of each miss is real.
         """
-        estimate = self.channels.probe.combine(at_corners[:, self.channels.variable[:, None], self._own])
-        misses = (readings - (estimate - self.domain.at_channels.mean) / self._units) * shares
+        misses = self.misses(at_corners, readings) * shares
         significant = abs(misses) > TOLERANCE
         if not significant.any():
             return None
         return self._solver.solve((np.where(significant, misses, 0) * self._units).T).T
+
+    def misses(self, at_corners: np.ndarray, readings: np.ndarray) -> np.ndarray:
+        """(row, channel): the scaled readings, less what a field would have them read."""
+        estimate = self.channels.probe.combine(at_corners[:, self.channels.variable[:, None], self._own])
+        return readings - (estimate - self.domain.at_channels.mean) / self._units
 
     def add(self, values: np.ndarray, amplitudes: np.ndarray, region: Region) -> None:
         """Add the bumps to a (row, variable, point) field."""

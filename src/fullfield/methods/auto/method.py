@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import starmap, zip_longest
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fullfield.methods.auto.experts import EXPERTS, NETWORKS
 from fullfield.methods.auto.experts.dynamics import Smoother
 from fullfield.methods.auto.experts.protocol import Expert
 from fullfield.methods.auto.limits import Limits
+from fullfield.methods.auto.networks.overlay import Network, Overlay, Standing
 from fullfield.methods.auto.posterior import Mode, Posterior, State, Summary
 from fullfield.methods.auto.state_space import StateSpace
 from fullfield.methods.auto.tracking import Hindsight, Row, Tracker
@@ -34,6 +35,35 @@ class Stack:
 
     weights: dict[str, float]  # by name; they sum to one
     calibration: Calibration
+    network: Standing | None = None  # it takes its weight from all of those alike
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The weights in familiar conditions, the network's included."""
+        if not self.network:
+            return self.weights
+        rest = 1 - self.network.weight
+        others = {name: rest * weight for name, weight in self.weights.items() if rest}
+        return others | {self.network.name: self.network.weight}
+
+    @property
+    def last_calibration(self) -> Calibration:
+        return (self.network or self).calibration
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        """With that as its `last_calibration`."""
+        if self.network:
+            return replace(self, network=replace(self.network, calibration=calibration))
+        return replace(self, calibration=calibration)
+
+    def to_tree(self) -> Tree:
+        network = {"network": self.network.to_tree()} if self.network else {}
+        return {"weights": self.weights, "calibration": self.calibration.to_tree(), **network}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        network = Standing.from_tree(tree["network"]) if "network" in tree else None
+        return cls(tree["weights"], Calibration.from_tree(tree["calibration"]), network)
 
 
 @dataclass(frozen=True)
@@ -104,11 +134,16 @@ class Auto:
         predictions = [self.experts[name].estimate(posterior.track) for name in names]
         seen = np.array([row.own_share for row in posterior.rows])
         validated = np.array([stack.weights.get(name, 0) for name in names])
-        trust = [1 / (1 + p.risk / np.maximum(error, p.tolerance)) for p in predictions]
+        trust = [1 / (1 + p.risk / error) for p in predictions]
         weights = validated * seen[:, None] * np.column_stack(trust)
         weights[:, 0] = 1 - weights[:, 1:].sum(1)
         as_validated = np.minimum(weights, validated).sum(1)
-        return Blend(posterior, predictions, weights, as_validated, stack.calibration, self.bounds)
+        overlay = None
+        if standing := stack.network:
+            rival_error = error * (as_validated * standing.rival / posterior.usual_error + (1 - as_validated))
+            network = cast(Network, self.experts[standing.name])
+            overlay = Overlay(network, standing, posterior.track, rival_error, 1 - seen)
+        return Blend(posterior, predictions, weights, as_validated, stack.calibration, self.bounds, overlay)
 
     def to_tree(self) -> Tree:
         domain = self.model.domain
@@ -126,10 +161,7 @@ class Auto:
             "dynamics": self.model.to_tree(),
             "limits": self.limits.to_tree(),
             "experts": {name: expert.to_tree() for name, expert in self.experts.items()},
-            "stacks": {
-                mode.value: {"weights": stack.weights, "calibration": stack.calibration.to_tree()}
-                for mode, stack in self.stacks.items()
-            },
+            "stacks": {mode.value: stack.to_tree() for mode, stack in self.stacks.items()},
         }
 
     @classmethod
@@ -147,17 +179,13 @@ class Auto:
             own["operator"],
             own["noise"],
         )
-        stacks = {
-            Mode(key): Stack(stack["weights"], Calibration.from_tree(stack["calibration"]))
-            for key, stack in tree["stacks"].items()
-        }
         return cls(
             scaling=Scaling(own["offset"], own["gain"]),
             model=StateSpace.from_tree(tree["dynamics"], domain),
             limits=Limits.from_tree(tree["limits"]),
             bounds=tree["bounds"],
             experts={name: known[name].from_tree(part) for name, part in tree["experts"].items()},
-            stacks=stacks,
+            stacks={Mode(key): Stack.from_tree(stack) for key, stack in tree["stacks"].items()},
         )
 
 
@@ -167,7 +195,8 @@ class Stream:
     def __init__(self, method: Auto, trusted: np.ndarray) -> None:
         self.method, self.tracker = method, Tracker(method.model, method.limits, trusted)
         self.summary = Summary.of(method.model, Mode.CAUSAL)
-        self.span = max(method.experts[name].span for name in method.stacks[Mode.CAUSAL].weights)
+        stack = method.stacks[Mode.CAUSAL]
+        self.span = max(method.experts[name].span for name in stack.weights | stack.shares)
         self.times, self.readings = deque[float](), deque[np.ndarray]()
 
     def update(self, time: float, values: np.ndarray) -> Blend:

@@ -6,11 +6,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fullfield.methods.auto.design import Design
-from fullfield.methods.auto.experts.protocol import Expert, Prediction
+from fullfield.methods.auto.experts.protocol import Expert
 from fullfield.methods.auto.method import Auto
 from fullfield.methods.auto.posterior import Mode, Posterior
 from fullfield.methods.auto.tracking import Row
-from fullfield.reduced.domain import Region
 from fullfield.reduced.training import LEAD_IN, Fold
 from fullfield.sensors.record import Record
 
@@ -51,24 +50,13 @@ class FoldRun:
 
     def errors(self, expert: Expert, mode: Mode) -> np.ndarray:
         """The scaled errors of one expert alone on the sample, flat."""
-        estimate = alone(expert.estimate(self.posteriors[mode].track), self.scored, self.fold.region)
+        estimate = expert.estimate(self.posteriors[mode].track).at(self.scored, self.fold.region)
         return self.fold.errors(estimate).ravel()
 
     def outcome(self, mode: Mode) -> Outcome:
         blend, region = self.method.blend(self.posteriors[mode]), self.fold.region
         estimate = blend.mean(self.scored, region.points)
         return Outcome(estimate, blend.uncalibrated_variance(self.scored, region), blend.strain[self.scored])
-
-
-def alone(prediction: Prediction, rows: np.ndarray, region: Region) -> np.ndarray:
-    """One expert's field, in the data's units."""
-    if prediction.coefficients is None:
-        estimate = np.repeat(region.patch.mean[None], len(rows), 0)
-    else:
-        estimate = region.patch.expand(prediction.coefficients[rows])
-    if prediction.field:
-        estimate += prediction.field(rows, region)
-    return estimate
 
 
 def _among(followed: Record, record: Record) -> Record:

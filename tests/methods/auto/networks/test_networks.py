@@ -82,13 +82,14 @@ def test_a_causal_estimate_ignores_later_readings(case):
     np.testing.assert_allclose(early.u, whole.u[:7], atol=1e-3)
 
 
-@pytest.mark.parametrize("hardship", ["lost", "noisy", "slower"])
+@pytest.mark.parametrize("hardship", ["lost", "noisy", "slower", "much slower"])
 def test_poor_readings_leave_it_no_worse_and_its_band_wide_enough(case, hardship):
     rng, readings = np.random.default_rng(0), case.readings
     readings = {
         "lost": readings.mask(rng.random(readings.shape) < 0.2),
         "noisy": readings + 0.15 * float(case.test.u.std()) * rng.normal(size=readings.shape),
         "slower": readings.iloc[::2],
+        "much slower": readings.iloc[3::6],
     }[hardship]
     found, quick = (model.reconstruct(readings, std=True) for model in case[:2])
     assert error(found, case.test) < 1.05 * error(quick, case.test)
@@ -106,6 +107,31 @@ def test_a_faulty_sensor_is_set_aside(field):
 def test_in_unfamiliar_conditions_the_band_still_holds(case):
     found = case.model.reconstruct(3 * case.readings, std=True)
     assert found.unfamiliar.mean() > 0.5 and coverage(found, 3 * case.test) > 0.88
+
+
+@pytest.mark.parametrize("change", ["thicker", "much thicker", "offset"])
+def test_a_change_that_the_filter_overlooks_still_counts_against_the_network(field, change):
+    thickness, offset = {"thicker": (0.13, 0), "much thicker": (0.2, 0), "offset": (0.09, 0.1)}[change]
+    truth = in_a_row(rings(8, seed=5, thickness=thickness)) + offset
+    readings = ff.sample(truth, ff.Sensors.every(truth, 7))
+    found, quick = (model.reconstruct(readings, std=True) for model in field[:2])
+    assert error(found, truth) < 1.05 * error(quick, truth)
+    assert coverage(found, truth) > 0.88
+
+
+def test_a_moving_sensor_does_not_unseat_the_network(field):
+    path = field.test.u.isel(x=3 + np.arange(96) % 2 * 14 + 0 * field.test.time.astype(int), y=11)
+    fixed = field.readings.melt(ignore_index=False, var_name="name").reset_index()
+    fixed = fixed.assign(name=fixed.name.str.removesuffix(".u")).merge(ff.Sensors.every(field.test, 7).table)
+    both = pd.concat([fixed[["time", "x", "y", "value"]], path.to_dataframe("value").reset_index()])
+    found, usual = (field.model.reconstruct(table) for table in (both.assign(variable="u"), field.readings))
+    assert error(found, field.test) < 1.1 * error(usual, field.test)
+
+
+def test_a_lazy_result_is_the_same(field, monkeypatch):
+    whole = field.model.reconstruct(field.readings, std=True)
+    lazy = field.model.reconstruct(field.readings, std=True, chunks={"time": 20})
+    xr.testing.assert_allclose(lazy[["u", "u_std"]].compute(), whole[["u", "u_std"]], atol=1e-4)
 
 
 def test_forecasts_are_left_to_the_filter(case):
@@ -157,6 +183,56 @@ def test_the_field_network_serves_any_layout(kind):
     assert (found.u.isnull() == case.test.u.isnull()).all() and (
         found.u_std.isnull() == found.u.isnull()
     ).all()
+
+
+def test_a_periodic_axis_has_no_seam():
+    """Its 40 points are no whole number of the cells that this pitch asks for."""
+    rng, x, t = np.random.default_rng(0), np.arange(40.0), np.arange(12.0)[:, None]
+    distances = (abs((x - start - speed * t) % 40 - 20) for start, speed in rng.uniform(0, [40, 2], (70, 2)))
+    runs = [xr.Dataset({"u": (("time", "x"), np.tanh(5 - d))}, {"time": t[:, 0], "x": x}) for d in distances]
+    sensors = pd.DataFrame({"x": x[2::5]})
+    case = fitted(runs[:50], in_a_row(runs[50:]), sensors, periodic="x", without="window")
+    found, quick = (model.reconstruct(case.readings) for model in case[:2])
+    assert error(found, case.test) < 0.7 * error(quick, case.test)
+    squares = np.square(found.u - case.test.u).mean("time").values.reshape(8, 5).mean(1)
+    assert max(squares[[0, -1]]) < 3 * np.median(squares)
+
+
+def test_probes_with_no_position_feed_the_sequence_network():
+    data = chaos(2400)
+    (train, test), log = halves(data, 2000), (3 * data.u.sel(x=0).to_series() + 100).to_frame("tap")
+    options = {"readings": log.iloc[:2000], "without": "window"}
+    models = (
+        ff.fit(train, pd.DataFrame({"name": ["tap"]}), effort=e, **options) for e in ("normal", "quick")
+    )
+    found, quick = (model.reconstruct(log.iloc[2000:], std=True) for model in models)
+    assert error(found, test) < 0.7 * error(quick, test) and coverage(found, test) > 0.9
+
+
+@pytest.mark.parametrize("kind", ["one point", "four axes", "a curve in space"])
+def test_a_layout_that_no_raster_suits_is_still_fitted(kind):
+    rng, turn = np.random.default_rng(0), np.linspace(0, 3, 300)
+    count, coords = {
+        "one point": (1000, {"x": [0.0]}),
+        "four axes": (60, dict.fromkeys("xyzw", np.arange(3.0))),
+        "a curve in space": (
+            60,
+            {"x": ("point", np.cos(turn)), "y": ("point", np.sin(turn)), "z": ("point", turn)},
+        ),
+    }[kind]
+    data = xr.Dataset(coords=coords | {"time": np.arange(count * 1.0)})
+    dims = "time", *(dim for dim in data.dims if dim != "time")
+    data = data.assign({name: (dims, rng.normal(size=[data.sizes[d] for d in dims])) for name in "uv"})
+    places = data[list(coords)].to_dataframe().reset_index()[list(coords)]
+    case = fitted(data, data, places.iloc[::9].assign(variable="u"))
+    assert case.model.reconstruct(case.readings).identical(case.quick.reconstruct(case.readings))
+
+
+def test_a_network_that_diverges_is_dropped(monkeypatch):
+    monkeypatch.setattr(course, "WARM_UP_STEPS", np.nan)  # and so is every learning rate
+    runs = rings(8)
+    model = ff.fit(runs, ff.Sensors.every(runs[0], 7), effort="normal")
+    assert "field" not in model.validation.experts and np.isfinite(model.validation.error)
 
 
 def test_independent_cases_get_a_sequence_network_of_one_row():

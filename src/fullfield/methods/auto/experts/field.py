@@ -4,14 +4,14 @@ It serves many sensors in flows whose structures move. `networks.field_task` tra
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from fullfield.methods.auto.experts.protocol import Prediction, Track
-from fullfield.methods.auto.networks.frailty import Frailty, Symptoms
+from fullfield.methods.auto.networks.frailty import Symptoms
 from fullfield.methods.auto.networks.guess import Guess
 from fullfield.methods.auto.networks.raster import Raster
 from fullfield.methods.protocol import Tree
@@ -32,19 +32,20 @@ class FieldNetwork:
     offset: np.ndarray  # (node, variable): the training mean, less what the network's values count from
     scenery: np.ndarray  # (*frame, feature); the first says where the field has values
     weights: Tree
-    frailty: Frailty = field(default_factory=Frailty)
 
     @property
     def span(self) -> float:
         return float(2 * self.step - self.lags.min()) if len(self.lags) > 1 else 0.0
 
     def estimate(self, track: Track) -> Prediction:
-        outputs, symptoms = _Outputs(self, track), self.symptoms(track)
-        found = Prediction(field=outputs.field, variance=outputs.variance)
-        return self.frailty.allowed_for(found, track, symptoms, symptoms.lost_now)
+        outputs = _Outputs(self, track)
+        return Prediction(field=outputs.field, variance=outputs.variance)
 
     def symptoms(self, track: Track) -> Symptoms:
         return Symptoms.of(track, track.domain.placed, self.step, round(-self.lags.min() / self.step))
+
+    def unbridged(self, symptoms: Symptoms) -> np.ndarray:
+        return symptoms.lost_now
 
     def on_raster(self, track: Track, rows: np.ndarray) -> np.ndarray:
         """(2, row, node, variable): the scaled field, and its variance."""
@@ -72,10 +73,8 @@ class FieldNetwork:
 
     def to_points(self, region: Region) -> Any:
         """A sparse (point, node) matrix. The row of a point with only masked nodes around it is empty."""
-        probe, inside = (
-            self.guess.raster.probe(region.positions),
-            self.guess.cropped(self.scenery[None])[0, :, 0],
-        )
+        probe = self.guess.raster.probe(region.positions)
+        inside = self.guess.cropped(self.scenery[None])[0, :, 0]
         return probe.among(inside[probe.points] > 0).matrix(len(inside)).astype(np.float32)
 
     def to_tree(self) -> Tree:
@@ -94,7 +93,6 @@ class FieldNetwork:
             "offset": self.offset,
             "scenery": self.scenery,
             "weights": self.weights,
-            "frailty": self.frailty.to_tree(),
         }
 
     @classmethod
@@ -109,7 +107,7 @@ class FieldNetwork:
             noise=tree["noise"],
         )
         keys = "lags", "step", "offset", "scenery", "weights"
-        return cls(guess, frailty=Frailty.from_tree(tree["frailty"]), **{key: tree[key] for key in keys})
+        return cls(guess, **{key: tree[key] for key in keys})
 
 
 @dataclass(frozen=True, eq=False)

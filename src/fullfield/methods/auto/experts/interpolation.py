@@ -5,13 +5,15 @@ such as a front that passes once.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 
-from fullfield.methods.auto.experts.protocol import Contest, Prediction, Track, Untrained
+from fullfield.methods.auto.experts.protocol import Contest, Prediction, Track
 from fullfield.methods.interpolation import MOST_SENSORS, Interpolant
+from fullfield.methods.protocol import Tree
 from fullfield.numerics import gaussian, holdout
 from fullfield.reduced.domain import Domain, Region
 from fullfield.reduced.training import Fold
@@ -23,8 +25,12 @@ TRIED_ROWS = 24
 TILE_VALUES = 2**20  # sensors × points at once
 
 
-class Interpolation(Untrained):
+@dataclass(frozen=True, eq=False)
+class Interpolation:
     name: ClassVar[str] = "interpolation"
+    span: ClassVar[float] = 0.0
+
+    usual_scales: np.ndarray  # of each variable's covariance, in training
 
     @classmethod
     def tune(cls, contest: Contest) -> Callable[[Fold], Self] | None:
@@ -40,7 +46,15 @@ class Interpolation(Untrained):
         misses = estimate / fold.region.units - truth
         if np.nansum(np.square(misses)) > HOPELESS * rival * np.nansum(np.square(truth)):
             return None
-        return lambda fold: cls()
+        return cls._learn
+
+    @classmethod
+    def _learn(cls, fold: Fold) -> Self:
+        scales = np.zeros(len(fold.domain.units))
+        readings = fold.readings[holdout.thinned(fold.train, TRIED_ROWS)]
+        for variable, interpolant, values, _ in _by_variable(readings, fold.domain):
+            scales[variable] = _likeliest_scales(interpolant, values).mean()
+        return cls(scales)
 
     def estimate(self, track: Track) -> Prediction:
         record, placed = Record(track.times, track.readings), track.domain.placed
@@ -60,24 +74,34 @@ class Interpolation(Untrained):
                 field[:, variable, points] = read * (whole - region.patch.mean[variable, points])
         return field
 
-    @staticmethod
-    def _variance(record: Record, rows: np.ndarray, region: Region) -> np.ndarray:
-        """Kriging's, at the likeliest scale for each row."""
+    def _variance(self, record: Record, rows: np.ndarray, region: Region) -> np.ndarray:
+        """Kriging's, at the likeliest scale for each row. Lost sensors may hide all that is rough in a row,
+        so what they add has at least the usual scale."""
         variance = np.square(region.patch.spread / region.units)[None].repeat(len(rows), 0)
         for variable, interpolant, values, _ in _by_variable(record.values[rows], region.domain):
             missing, precision = np.isnan(values), interpolant.precision
-            freedom = (~missing).sum(1, keepdims=True) - 1
-            scale = np.nansum(interpolant.duals(values) * values, 1, keepdims=True) / freedom.clip(1)
+            scales, enough = _likeliest_scales(interpolant, values), (~missing).sum(1, keepdims=True) > 1
             for points, covariance in _tiles(interpolant, region):
                 gain = precision @ covariance
-                left = (
-                    1
-                    - np.einsum("sp,sp->p", gain, covariance)
-                    + gaussian.lost_variance(precision, missing, gain)
+                between = scales * abs(1 - np.einsum("sp,sp->p", gain, covariance))
+                lost = scales.clip(self.usual_scales[variable]) * gaussian.lost_variance(
+                    precision, missing, gain
                 )
-                own = variance[:, variable, points]
-                np.copyto(own, abs(scale * left), "same_kind", where=freedom > 0)
+                np.copyto(variance[:, variable, points], between + abs(lost), "same_kind", where=enough)
         return variance
+
+    def to_tree(self) -> Tree:
+        return {"usual_scales": self.usual_scales}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        return cls(tree["usual_scales"])
+
+
+def _likeliest_scales(interpolant: Interpolant, values: np.ndarray) -> np.ndarray:
+    """(row, 1)"""
+    freedom = np.isfinite(values).sum(1, keepdims=True) - 1
+    return abs(np.nansum(interpolant.duals(values) * values, 1, keepdims=True)) / freedom.clip(1)
 
 
 def _by_variable(

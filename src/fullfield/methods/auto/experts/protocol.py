@@ -9,7 +9,7 @@ explain has been taken out, to be added to the blend afterwards.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
@@ -40,6 +40,11 @@ class Track:
     novelty: np.ndarray
     ahead: int = 0  # the last so many rows are empty, to be forecast
 
+    def take(self, rows: np.ndarray) -> "Track":
+        """Only those rows to estimate, amid the same record."""
+        names = "times", "readings", "coefficients", "noise", "process_noise", "novelty"
+        return replace(self, ahead=0, **{name: getattr(self, name)[rows] for name in names})
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -51,8 +56,16 @@ class Prediction:
     # For each row, the squared error that gaps and noise add, as a share of the energy.
     # The larger it is, the more of this expert's weight goes to the filter.
     risk: np.ndarray | float = 0
-    # Half of the weight goes at a risk equal to the filter's expected error, or to this if it is more.
-    tolerance: float = 0
+
+    def at(self, rows: np.ndarray, region: Region) -> np.ndarray:
+        """The (row, variable, point) estimate, in the data's units."""
+        if self.coefficients is None:
+            estimate = np.repeat(region.patch.mean[None], len(rows), 0)
+        else:
+            estimate = region.patch.expand(self.coefficients[rows])
+        if self.field:
+            estimate += self.field(rows, region)
+        return estimate
 
 
 @dataclass(frozen=True)

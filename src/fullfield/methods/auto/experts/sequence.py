@@ -4,7 +4,7 @@ It serves few sensors and long records. `networks.sequence_task` trains it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -12,12 +12,13 @@ import numpy as np
 
 from fullfield.basis import product
 from fullfield.methods.auto.experts.protocol import Prediction, Track
-from fullfield.methods.auto.networks.frailty import Frailty, Symptoms
+from fullfield.methods.auto.networks.frailty import Symptoms
 from fullfield.methods.protocol import Tree
 from fullfield.reduced.domain import Region
 from fullfield.sensors.record import ON_ROW
 
 ROWS_AT_ONCE = 160, 1024  # for a stream's row, and for a record; each other size would be compiled anew
+TIMES_AT_ONCE = 4096  # each that is off the step brings its own `reach` of rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,24 +32,29 @@ class SequenceNetwork:
     axes: int  # along which it was told of slides
     mixing: np.ndarray  # (output + 1, mode): from its outputs, and a constant, to the coefficients
     weights: Tree
-    frailty: Frailty = field(default_factory=Frailty)
 
     @property
     def span(self) -> float:
         return (self.reach[0] + 2) * self.step if self.reach[0] else 0.0
 
     def estimate(self, track: Track) -> Prediction:
-        times, own = _sequence(track.times, self.step, self.reach)
-        readings = track.record.at(times, self.step) + self.offset
-        values, variances = self._outputs(readings.astype(np.float32), track)[:, own]
-        coefficients = values @ self.mixing[:-1] + self.mixing[-1]
-        found = Prediction(coefficients, variance=partial(self._variance, variances))
-        symptoms = self.symptoms(track)
-        unbridged = np.minimum(symptoms.lost_now, symptoms.lost_lately)
-        return self.frailty.allowed_for(found, track, symptoms, unbridged)
+        starts = range(0, len(track.times), TIMES_AT_ONCE)
+        parts = [self._at(track.times[start : start + TIMES_AT_ONCE], track) for start in starts]
+        values, variances = np.concatenate(parts, 1)
+        return Prediction(
+            values @ self.mixing[:-1] + self.mixing[-1], variance=partial(self._variance, variances)
+        )
 
     def symptoms(self, track: Track) -> Symptoms:
         return Symptoms.of(track, np.arange(len(self.offset)), self.step, self.reach[0])
+
+    def unbridged(self, symptoms: Symptoms) -> np.ndarray:
+        return np.minimum(symptoms.lost_now, symptoms.lost_lately)
+
+    def _at(self, times: np.ndarray, track: Track) -> np.ndarray:
+        around, own = _sequence(times, self.step, self.reach)
+        readings = track.record.at(around, self.step) + self.offset
+        return self._outputs(readings.astype(np.float32), track)[:, own]
 
     def _outputs(self, readings: np.ndarray, track: Track) -> np.ndarray:
         """(2, row, output), from overlapping pieces of one length."""
@@ -78,22 +84,22 @@ class SequenceNetwork:
         """Those of each output's pattern, then the variance that no output has."""
         patch = region.patch.scaled(region.domain.gains)
         squares = np.square(product(self.mixing[:-1], patch.modes))
-        shares = 1 / np.square(self.mixing[:-1]).sum(
-            1
-        )  # of the energy, as the coefficients have unit variance
-        rest = np.square(patch.spread) - product(shares[None], squares)
-        return np.concatenate([squares, np.maximum(rest, np.square(patch.remainder))])
+        spanned = product(np.linalg.qr(self.mixing[:-1].T)[0].T, patch.modes)
+        rest = np.square(patch.modes).sum(0) - np.square(spanned).sum(
+            0
+        )  # the coefficients have unit variance
+        return np.concatenate([squares, [rest.clip(0) + np.square(patch.remainder)]])
 
     def to_tree(self) -> Tree:
         keys = "step", "reach", "offset", "change_gain", "axes", "mixing", "weights"
-        return {key: getattr(self, key) for key in keys} | {"frailty": self.frailty.to_tree()}
+        return {key: getattr(self, key) for key in keys}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         before, after = tree["reach"]
         keys = "offset", "change_gain", "axes", "mixing", "weights"
         own = {key: tree[key] for key in keys}
-        return cls(tree["step"], (before, after), frailty=Frailty.from_tree(tree["frailty"]), **own)
+        return cls(tree["step"], (before, after), **own)
 
 
 def _sequence(times: np.ndarray, step: float, reach: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:

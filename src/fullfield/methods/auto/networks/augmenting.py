@@ -10,9 +10,7 @@ import numpy as np
 
 from fullfield.methods.auto.networks.raster import Raster
 
-AS_GOOD = (
-    1.5  # times the error on the true flow: a network this good on its mirror image cannot tell them apart
-)
+AS_GOOD = 1.5  # times its error on the true flow: a network this good cannot tell a mirror image from that
 MOST_SIGNS = 16  # patterns tried for each mirror; all of up to two among five variables
 
 

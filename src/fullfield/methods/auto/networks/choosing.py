@@ -11,8 +11,9 @@ from fullfield.field.passes import Blocks
 from fullfield.methods.auto.design import Design
 from fullfield.methods.auto.experts.field import FieldNetwork
 from fullfield.methods.auto.experts.sequence import SequenceNetwork
-from fullfield.methods.auto.networks.field_settings import FieldSettings
+from fullfield.methods.auto.networks.field_settings import MOST_NODES, FieldSettings
 from fullfield.methods.auto.networks.judging import Judge
+from fullfield.methods.auto.networks.raster import Raster
 from fullfield.reduced.training import Training
 from fullfield.sensors import Channels
 
@@ -29,7 +30,9 @@ MOST_CHANNELS = 64  # of a sequence network, whose first layer is about that wid
 # Shares of the squared error without a network, which the blend with it must come under:
 DECISIVE = 0.3  # after a pilot, for no other to be tried,
 PROMISING = 0.9  # after the best pilot,
-WORTH_KEEPING = 0.94  # and in the end, as one fold's error is a few per cent uncertain
+WORTH_KEEPING = 0.94  # and in the end.
+ROW_SCATTER = 0.6  # about twice the std of that share for one row: a few rows must show a larger gain
+FIELD_DIMENSIONS = 3  # at most, as XLA's convolutions
 
 
 @dataclass(frozen=True)
@@ -59,17 +62,14 @@ def with_network(
 def _finished(course: "Course", design: Design, judge: Judge) -> Design | None:
     data = design.data
     validated = course.main()
-    mixes = {mode: mix for mode, mix in judge.mixes(validated).items() if mix.left < WORTH_KEEPING}
-    if not mixes:
+    limit = min(WORTH_KEEPING, 1 - ROW_SCATTER / np.sqrt(len(data.lean_fold.scored)))
+    weights = {mode: mix.weight for mode, mix in judge.mixes(validated).items() if mix.left < limit}
+    if not weights:
         return None
     networks = {data.lean_fold: validated, data.whole: course.last(data.whole)}
-    frailty = judge.frailty(validated)
-    networks = {fold: replace(network, frailty=frailty) for fold, network in networks.items()}
     stacks = dict(design.stacks)
-    for mode, mix in mixes.items():
-        weights = {name: (1 - mix.weight) * weight for name, weight in stacks[mode].weights.items()}
-        weights = {name: weight for name, weight in weights.items() if weight} | {validated.name: mix.weight}
-        stacks[mode] = replace(stacks[mode], weights=weights)
+    for mode, weight in weights.items():
+        stacks[mode] = replace(stacks[mode], network=judge.standing(validated, mode, weight))
     return replace(design, stacks=stacks, learners=design.learners | {validated.name: networks.__getitem__})
 
 
@@ -88,15 +88,16 @@ def _courses(
     """JAX is imported only once a pilot is due."""
     names = set(worth_a_pilot(len(data.times), data.channels, unexplained)) - set(without)
     rng = np.random.default_rng(budget.seed)
-    if FieldNetwork.name in names:
+    dimensions = len(Raster.over(data.layout, MOST_NODES).shape)
+    if FieldNetwork.name in names and dimensions <= FIELD_DIMENSIONS:
         settings = FieldSettings.of(budget.blocks, data.lean_fold)
-        if settings.guess_error < OUT_OF_REACH * unexplained:
+        if settings.snapshots.whole and settings.guess_error < OUT_OF_REACH * unexplained:
             from fullfield.methods.auto.networks import course, field_task
 
             yield course.Course(
                 field_task.FieldTask(settings, data.lean_fold, budget.effort, rng), without, rng
             )
-    if SequenceNetwork.name in names:
+    if SequenceNetwork.name in names and dimensions:
         from fullfield.methods.auto.networks import course, sequence_task
 
         task = sequence_task.SequenceTask(budget.blocks, data.lean_fold, budget.effort, rng)

@@ -11,15 +11,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from fullfield.messages import track
-from fullfield.methods.auto.experts.field import FieldNetwork
-from fullfield.methods.auto.experts.sequence import SequenceNetwork
 from fullfield.methods.auto.networks.augmenting import Augmentation, Move, Symmetry, find_symmetries
+from fullfield.methods.auto.networks.overlay import Network
 from fullfield.methods.auto.networks.raster import Raster
 from fullfield.numerics.neural.descent import SHARDS, Descent, Objective
 from fullfield.numerics.neural.layers import Weights
 from fullfield.reduced.training import Fold
-
-Network = FieldNetwork | SequenceNetwork
 
 PILOT_SHARE, LAST_SHARE = 0.06, 0.13  # of the steps
 PILOT_STEPS = 150, 500  # the fewest and the most
@@ -89,8 +86,11 @@ class Course:
         return self.task.expert(self.descent.weights, fold)
 
     def last(self, whole: Fold) -> Network:
+        """These steps cannot be validated, but they are undone if they harm even the rows that they add."""
+        held_out = self.task.fold.test
+        validated, error = self.descent.weights, self._error(held_out)
         self._train(whole.train, np.linspace(LAST_RATE, 0, self.last_steps), 0, "Finishing the network")
-        return self.task.expert(self.descent.weights, whole)
+        return self.task.expert(self.descent.weights if self._error(held_out) < error else validated, whole)
 
     def _train(self, rows: np.ndarray, rates: np.ndarray, checks: int, description: str) -> None:
         warmed = rates * (np.arange(1, len(rates) + 1) / WARM_UP_STEPS).clip(max=1)

@@ -82,13 +82,20 @@ def _guess(snapshots: Snapshots, fold: Fold, lags: np.ndarray, offset: np.ndarra
     probe = raster.probe(channels.positions)
     return Guess(
         raster=raster,
-        patch=(min(ceil(raster.pitch(channels.places) / 2), WIDEST_CELL),) * len(raster.shape),
+        patch=_cell(raster, channels.places),
         covariance=stationary_covariance(snapshots.some(fold.train, SAMPLED_ROWS) + offset, raster),
         persistence=_persistence(fold, lags),
         probe=probe,
         variable=channels.variable,
         noise=domain.noise[domain.placed],
     )
+
+
+def _cell(raster: Raster, sensors: int) -> tuple[int, ...]:
+    """Pairs of cells must fill an axis that wraps, or it would have a seam."""
+    side = min(ceil(raster.pitch(sensors) / 2), WIDEST_CELL)
+    axes = zip(raster.shape, raster.wraps, strict=True)
+    return tuple(WIDEST_CELL if wraps and size % (2 * side) else side for size, wraps in axes)
 
 
 def _persistence(fold: Fold, lags: np.ndarray) -> np.ndarray:

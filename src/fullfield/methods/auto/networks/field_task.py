@@ -11,6 +11,7 @@ from fullfield.methods.auto.experts.field import FieldNetwork
 from fullfield.methods.auto.networks.augmenting import Move, Symmetry
 from fullfield.methods.auto.networks.field_graph import Graph, Inputs, Shard
 from fullfield.methods.auto.networks.field_settings import SAMPLED_ROWS, FieldSettings
+from fullfield.methods.auto.networks.frailty import SLOWER
 from fullfield.methods.auto.networks.hardship import Hardship
 from fullfield.numerics.neural import layers, unet
 from fullfield.numerics.neural.descent import SHARDS, Objective
@@ -23,6 +24,7 @@ SHARD_CELLS, MOST_IN_SHARD = 1536, 12  # a shard's work stays in a core's cache
 WIDTH = 48
 CAUSAL, CAUSAL_EMPHASIS = 0.25, 0.5  # the share of the examples with no later readings, and their weight
 HARDSHIP = Hardship(noisy=0.1, with_losses=0.15, emphasis=0.25)
+SLOW = 0.03  # the share of the examples from a slower log; at the slowest, the present is all there is
 # A longer slide than half a pitch shows the sensors nothing new. It takes structures to where they have
 # never been, which only suits a flow that has no lasting mean.
 SLIDE_WITH_MEAN, SLIDE_WITHOUT = 0.5, 2
@@ -68,6 +70,9 @@ class FieldTask:
                 windows += np.sqrt(guess.noise) * rng.standard_normal(windows.shape)
             for index, window in enumerate(windows):
                 windows[index], emphasis[index] = HARDSHIP(window, rng)
+                if rng.random() < SLOW:
+                    windows[index, np.round(lags / self.settings.step) % rng.choice(SLOWER) != 0] = np.nan
+                    emphasis[index] = HARDSHIP.emphasis
             causal = rng.random(len(windows)) < CAUSAL
             windows[np.outer(causal, lags > 0)] = np.nan
             emphasis[causal] *= CAUSAL_EMPHASIS

@@ -1,22 +1,18 @@
-"""How a network suffers from poor readings, and what the blend does about it.
+"""How a network suffers from poor readings.
 
-A network predicts its own error, but it has seen few poor readings. So it is put under three stresses on
-held-out rows: lost readings, a skipped row before this one, and noise. What each adds to its error is its
-risk, and its band is widened by what it then lacks.
+A network predicts its own error, but it has seen few poor readings. So it is put under stress on held-out
+rows: lost readings, noise, and logs that are slower than the snapshots were.
 """
 
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from fullfield.methods.auto.experts.protocol import OnRegion, Prediction, Track
-from fullfield.methods.auto.networks.hardship import MOST_LOST
+from fullfield.methods.auto.experts.protocol import Track
 from fullfield.methods.protocol import Tree
-from fullfield.reduced.domain import Region
 
-STRESSES = LOST, SKIPPED, NOISE = range(3)
+SLOWER = 2, 4, 8, 32  # steps between the rows of a log; in between, the effects are interpolated
 RECENT_ROWS = 3  # over which losses are counted
 ROUGH_READINGS = 48  # for a median within about a fifth
 MEDIAN_SQUARE = 6 * 0.455  # of the second differences of white noise of unit variance
@@ -27,7 +23,7 @@ class Symptoms(NamedTuple):
 
     lost_now: np.ndarray  # shares of the channels
     lost_lately: np.ndarray
-    skipped: np.ndarray  # whether there is no row just before
+    gap: np.ndarray  # in steps, to the closest other row that the estimate may use
     noise: np.ndarray  # the variance that the filter has found
     # The variance of the white noise that would be as rough in time. A filter that resolves little of a flow
     # overlooks noise that upsets a network.
@@ -37,65 +33,62 @@ class Symptoms(NamedTuple):
     def of(cls, track: Track, channels: np.ndarray, step: float, history: int) -> Self:
         """For a network that reads so many earlier rows, a `step` apart."""
         count = min(-(-ROUGH_READINGS // len(channels)) + 2, history + 1)
-        times = track.times[:, None] - step * np.arange(count)
-        readings = track.record.at(times, step)[..., channels]
+        readings = track.record.at(track.times[:, None] - step * np.arange(count), step)[..., channels]
         readings[:, 0] = track.readings[:, channels]
         lost = np.isnan(readings[:, :RECENT_ROWS]).mean(2)
-        # Nothing is amiss before the first row of a record, or of a run after a long gap.
-        first = np.searchsorted(track.record.times, track.times - (history + 0.5) * step)
-        begun = times[:, :RECENT_ROWS] > track.record.times[first, None] - step / 2
-        skipped = (begun & (lost == 1))[:, 1:2].any(1)
-        squares = np.sort(np.square(np.diff(readings, 2, 1)).reshape(len(times), -1))  # NaN goes last
-        middle = np.isfinite(squares).sum(1) // 2
-        median = np.nan_to_num(squares[np.arange(len(times)), middle]) if squares.size else 0 * middle
+        counted = (lost < 1) | (np.arange(lost.shape[1]) == 0)  # an empty row before this one is a gap
+        gap = _gaps(track, channels, step, history) if history else np.ones(len(lost))
         noise = track.noise[:, channels].mean(1)
-        return cls(lost[:, 0], lost.mean(1, where=begun), skipped, noise, median / MEDIAN_SQUARE)
+        return cls(lost[:, 0], lost.mean(1, where=counted), gap, noise, _roughness(readings))
+
+
+def _gaps(track: Track, channels: np.ndarray, step: float, history: int) -> np.ndarray:
+    read = np.r_[-np.inf, track.record.times[np.isfinite(track.record.values[:, channels]).any(1)], np.inf]
+    before = (track.times - read[np.searchsorted(read, track.times - step / 2) - 1]) / step
+    if track.causal:
+        return np.where(before > history + 0.5, 1, before)  # a run starts here, as runs did in training
+    return np.minimum(before, (read[np.searchsorted(read, track.times + step / 2)] - track.times) / step)
+
+
+def _roughness(readings: np.ndarray) -> np.ndarray:
+    """Of (row, earlier row, channel) readings."""
+    squares = np.sort(np.square(np.diff(readings, 2, 1)).reshape(len(readings), -1))  # NaN goes last
+    if not squares.size:
+        return np.zeros(len(readings))
+    middle = np.isfinite(squares).sum(1) // 2
+    return np.nan_to_num(squares[np.arange(len(readings)), middle]) / MEDIAN_SQUARE
+
+
+class Effects(NamedTuple):
+    """What stress adds."""
+
+    risk: np.ndarray  # to the squared error, as a share of the energy
+    widening: np.ndarray  # to the variance that the band needs, as a share of that predicted
+    misfit: np.ndarray  # to the usual misfit
 
 
 @dataclass(frozen=True)
 class Frailty:
-    tolerance: float = 0  # the share of the energy that the filter missed
-    roughness: float = np.inf  # that few clean rows exceed
-    risks: np.ndarray = field(default_factory=partial(np.zeros, len(STRESSES)))  # for a unit of each stress
-    widenings: np.ndarray = field(
-        default_factory=partial(np.zeros, len(STRESSES))
-    )  # of the variance, likewise
+    # What few clean, familiar rows exceed:
+    roughness: float
+    misfit: float  # the mean squared miss of the network's own field at the sensors, scaled
+    slopes: np.ndarray  # (stress, effect), for a unit of each stress
+
+    def noise(self, symptoms: Symptoms) -> np.ndarray:
+        return np.maximum(symptoms.noise, symptoms.roughness - self.roughness)
 
     def stresses(self, symptoms: Symptoms) -> np.ndarray:
-        """(row, stress)"""
-        noise = np.maximum(symptoms.noise, symptoms.roughness - self.roughness)
-        return np.column_stack([symptoms.lost_lately * ~symptoms.skipped, symptoms.skipped, noise])
+        """(row, stress): the share lost, the noise, then how like each of the `SLOWER` logs this one is."""
+        knots = np.log([1, *SLOWER])
+        slower = [np.interp(np.log(symptoms.gap), knots, own) for own in np.eye(len(knots))[1:]]
+        return np.column_stack([symptoms.lost_lately, self.noise(symptoms), *slower])
 
-    def allowed_for(
-        self, found: Prediction, track: Track, symptoms: Symptoms, lost: np.ndarray
-    ) -> Prediction:
-        """`lost` is the share of readings that it cannot bridge. Past its training, it loses its weight."""
-        stress = self.stresses(symptoms)
-        assert found.variance
-        with np.errstate(divide="ignore"):
-            beyond = (lost - MOST_LOST).clip(0) / (1 - lost)
-        variance = partial(_widened, found.variance, stress[:, NOISE], 1 + stress @ self.widenings)
-        risk = stress @ self.risks + beyond + track.novelty
-        return replace(found, variance=variance, risk=risk, tolerance=self.tolerance)
+    def effects(self, symptoms: Symptoms) -> Effects:
+        return Effects(*(self.stresses(symptoms) @ self.slopes).T)
 
     def to_tree(self) -> Tree:
-        return {
-            "tolerance": self.tolerance,
-            "roughness": self.roughness,
-            "risks": self.risks,
-            "widenings": self.widenings,
-        }
+        return {"roughness": self.roughness, "misfit": self.misfit, "slopes": self.slopes}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
-        return cls(tree["tolerance"], tree["roughness"], tree["risks"], tree["widenings"])
-
-
-def _widened(
-    variance: OnRegion, noise: np.ndarray, factors: np.ndarray, rows: np.ndarray, region: Region
-) -> np.ndarray:
-    """The field follows the readings, so it has their noise even where it is otherwise exact."""
-    values = variance(rows, region)
-    values += noise[rows, None, None].astype(values.dtype)
-    values *= factors[rows, None, None].astype(values.dtype)
-    return values
+        return cls(tree["roughness"], tree["misfit"], tree["slopes"])

@@ -40,6 +40,5 @@ class MovedModes:
         change = self.patterns.take(nodes.ravel(), 1) @ move.symmetry.mixing - self.patterns
         unmoved = np.eye(len(change), len(self.sizes)) * self.sizes
         at_channels = self.probe.combine(change[:, self.probe.points, self.variable[:, None]])
-        return (unmoved + np.tensordot(change, self.projection)).astype(np.float32), np.nan_to_num(
-            at_channels
-        )
+        to_outputs = unmoved + np.tensordot(change, self.projection)
+        return to_outputs.astype(np.float32), np.nan_to_num(at_channels)

@@ -50,10 +50,11 @@ class SequenceTask:
 
         self.raster = Raster.over(data.layout, NODES)
         self.pitch = self.raster.pitch(data.channels.places)
+        snapshots = Snapshots.read(blocks, fold, self.raster)
         at_snapshots = self.step == data.step or not in_sequence
-        self.longest_slide = LONGEST_SLIDE * (data.channels.placed.all() and at_snapshots)
+        self.longest_slide = LONGEST_SLIDE * (data.channels.placed.all() and at_snapshots and snapshots.whole)
         outputs = min(int((np.cumsum(fold.shares)[:-1] < 1 - LEFT_OUT).sum()) + 1, MOST_MODES)
-        self.modes = MovedModes(Snapshots.read(blocks, fold, self.raster), fold, outputs)
+        self.modes = MovedModes(snapshots, fold, outputs)
         self.coefficients = np.column_stack([fold.coefficients, np.ones(len(self.rows))]).astype(np.float32)
 
         self.objective: Objective = sequence_graph.objective
@@ -85,11 +86,9 @@ class SequenceTask:
                 readings[index], emphasis[index] = HARDSHIP(readings[index], rng)
             if rng and rng.random() < LATE_START:
                 early = offsets < rng.integers(self.length) // 2
-                readings[index, early], known[index, early], emphasis[index] = (
-                    np.nan,
-                    False,
-                    HARDSHIP.emphasis,
-                )
+                readings[index, early] = np.nan
+                known[index, early] = False
+                emphasis[index] = HARDSHIP.emphasis
         truth[~known] = np.nan
         # All the way round an axis that wraps is many times the longest slide elsewhere.
         slides = np.arcsinh(np.array([move.shift for move in moves]) / (LONGEST_SLIDE * self.pitch))

@@ -15,6 +15,7 @@ from fullfield.sensors.probe import SNAP, Probe
 
 MOST_VALUES = 2**27  # half a GiB; a longer record is kept in stretches
 HELD_OUT_SHARE = 0.1  # of those values
+LEAST_COVER = 0.5  # of the domain; a lattice mostly misses a mesh that is a curve or a surface
 WEIGHED_POINTS = 2**18  # enough for a dozen to a node
 
 
@@ -26,6 +27,7 @@ class Snapshots:
     mean: np.ndarray  # (node, variable): that mean, scaled, about its own average
     shares: np.ndarray  # (node,): of the domain; zero at a masked node
     inside: np.ndarray  # (node,): whether it has values
+    whole: bool  # whether those nodes cover the domain
 
     @classmethod
     def read(cls, blocks: Blocks, fold: Fold, raster: Raster) -> Self:
@@ -40,12 +42,15 @@ class Snapshots:
         values -= drift
 
         mean, inside = first * gains + drift, np.isfinite(first).any(1)
+        shares = _shares(blocks.field.layout, raster) * inside
+        if shares.sum() < LEAST_COVER:
+            return cls(raster, rows, 0 * values, 0 * drift, shares, inside, whole=False)
         mean = np.nan_to_num(mean - np.nanmean(mean, 0)).astype(np.float32)
         # A masked node copies the closest one with values, so that any probe can read it.
         nodes = np.argwhere(np.ones(raster.shape, bool))
         closest = np.flatnonzero(inside)[kernels.nearest(nodes[inside], nodes[~inside], 1)[1][:, 0]]
         values[:, ~inside], mean[~inside] = values[:, closest], mean[closest]
-        return cls(raster, rows, values, mean, _shares(blocks.field.layout, raster, inside), inside)
+        return cls(raster, rows, values, mean, shares / shares.sum(), inside, whole=True)
 
     def among(self, rows: np.ndarray) -> np.ndarray:
         """The places of those of the rows that are here."""
@@ -69,9 +74,10 @@ def _at_nodes(blocks: Blocks, rows: np.ndarray, raster: Raster) -> tuple[np.ndar
     matrix = Probe.at(layout, raster.positions).matrix(layout.size).tocoo()
     first, reached = np.zeros((2, raster.size, len(layout.variables)))
     values = np.zeros((len(rows), *first.shape), np.float32)
-    for nodes, *sums in blocks.map(_block_sums, "Reading for the network", matrix, rows):
-        for total, part in zip((reached, first, values), sums, strict=True):
-            total[..., nodes, :] += part
+    for nodes, shares, levels, changes in blocks.map(_block_sums, "Reading for the network", matrix, rows):
+        reached[nodes] += shares
+        first[nodes] += levels
+        values[:, nodes] += changes
     reached[reached < SNAP] = np.nan
     values /= reached.astype(np.float32)
     return first / reached, np.nan_to_num(values, copy=False)
@@ -95,13 +101,11 @@ def _block_sums(columns: list[np.ndarray], points: slice, matrix: Any, rows: np.
     return [nodes, *(np.stack(parts, -1) for parts in zip(*found, strict=True))]
 
 
-def _shares(layout: Layout, raster: Raster, inside: np.ndarray) -> np.ndarray:
+def _shares(layout: Layout, raster: Raster) -> np.ndarray:
     """Each point's weight goes to the nodes that it is interpolated from."""
     points, weights = np.arange(layout.size), layout.weights
     if layout.size > WEIGHED_POINTS:
         points, weights = drawn_by_weight(layout, WEIGHED_POINTS, seed=0), np.ones(WEIGHED_POINTS)
     probe = raster.probe(layout.positions(points))
-    shares = (
-        np.bincount(probe.points.ravel(), (probe.shares * weights[:, None]).ravel(), raster.size) * inside
-    )
+    shares = np.bincount(probe.points.ravel(), (probe.shares * weights[:, None]).ravel(), raster.size)
     return (shares / shares.sum()).astype(np.float32)
