@@ -12,6 +12,7 @@ from flows import chaos, coverage, error, halves, rings, scattered, turbulence, 
 
 import fullfield as ff
 from fullfield.methods.auto.networks import course
+from fullfield.model import sites
 
 
 class Fitted(NamedTuple):
@@ -130,7 +131,9 @@ def test_a_moving_sensor_does_not_unseat_the_network(field):
 
 def test_a_lazy_result_is_the_same(field, monkeypatch):
     whole = field.model.reconstruct(field.readings, std=True)
-    lazy = field.model.reconstruct(field.readings, std=True, chunks={"time": 20})
+    monkeypatch.setattr(sites, "EAGER_BYTES", 0)
+    lazy = field.model.reconstruct(field.readings, std=True)
+    assert lazy.u.chunks
     xr.testing.assert_allclose(lazy[["u", "u_std"]].compute(), whole[["u", "u_std"]], atol=1e-4)
 
 
