@@ -1,5 +1,7 @@
 """Summing up held-out estimates at a sample of points, beside the baselines."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from fullfield.basis import Survey, centred
@@ -10,16 +12,18 @@ from fullfield.methods.auto.posterior import Mode
 from fullfield.methods.interpolation import interpolate
 from fullfield.methods.svdnet import SvdNet
 from fullfield.metrics import error_sums, ratio
+from fullfield.model.cases import CaseResults
 from fullfield.model.validation import NO_NETWORK, SIGMAS, Validation
-from fullfield.reduced.training import Training
+from fullfield.reduced.cases import Cases
 from fullfield.sensors import Channels
 from fullfield.sensors.record import Record
 
 
 def assess_auto(
-    field: Field, places: np.ndarray, data: Training, method: Auto, held_out: HeldOut
+    field: Field, places: np.ndarray, method: Auto, held_out: HeldOut, cases: Cases | None
 ) -> Validation:
     """`places` says where each snapshot of the training data stands in the `field`."""
+    data = held_out.folds[0].data
     rows, channels, plain = held_out.rows, data.channels, held_out.without_network
     mean, anomalies = np.empty_like(held_out.estimates[Mode.TWO_SIDED]), np.empty((len(rows), len(channels)))
     for fold in held_out.folds:
@@ -33,9 +37,26 @@ def assess_auto(
         "mean field": mean,
         "interpolation": mean + (between * data.units[:, None]).astype(mean.dtype),
     }
+    steady = bool(np.isnan(data.step))
+    if steady:
+        del estimates["causal"]
+    if cases and not channels.places:
+        del estimates["interpolation"]
     truth, weights = data.truth[rows], method.stacks[Mode.TWO_SIDED].shares
     kind = "cross-validated" if plain is None else f"on {len(rows)} held-out snapshots"
-    return _summary(kind, field, places[rows], truth, estimates, held_out.std, data.whole.shares, weights)
+    checked = _summary(kind, field, places[rows], truth, estimates, held_out.std, data.whole.shares, weights)
+    if not (cases or steady):
+        return checked
+    true = cases.values[data.runs[rows]] if cases else np.zeros((len(rows), 0))
+    results = CaseResults(
+        steady=steady,
+        names=tuple(np.array(field.run_names)[field.runs[places[rows]]].tolist()),
+        units=tuple(str(field.layout.attrs[name].get("units", "")) for name in field.layout.variables),
+        parameters=tuple(cases.units) if cases else (),
+        known=cases.known if cases else 0,
+        values=np.concatenate([true[:, None], held_out.parameters], 1),
+    )
+    return replace(checked, cases=results)
 
 
 def assess_network(

@@ -11,6 +11,7 @@ import xarray as xr
 from fullfield.basis import survey
 from fullfield.field import Field
 from fullfield.field.passes import by_points
+from fullfield.field.runs import split
 from fullfield.field.understand import Ranges, cropped, fields_only
 from fullfield.io.fields.formats import from_array, open_field, write_field
 from fullfield.messages import FullfieldError, gathered
@@ -55,12 +56,28 @@ def open(
 def as_field(data: Data, vars: Names = None, periodic: Names = None, during: Times | None = None) -> Field:
     """Several sources are separate runs."""
     if not isinstance(data, Field):
-        sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
-        if not sources:
-            raise FullfieldError("No data was given.")
         with gathered():
-            data = Field.of([open(source, vars=vars) for source in sources], periodic=periodic)
-    return data if during is None else data.select(chosen_rows(data.times, during, data.layout.clock))
+            data = Field.of(
+                [run for whole in opened_runs(data, vars) for run in split(whole)], periodic=periodic
+            )
+    return during_times(data, during)
+
+
+def opened_runs(data: Source | Sequence[Source], vars: Names) -> list[xr.Dataset]:
+    sources: list[Any] = list(data) if isinstance(data, list | tuple) else [data]
+    if not sources:
+        raise FullfieldError("No data was given.")
+    with gathered():
+        return [open(source, vars=vars) for source in sources]
+
+
+def during_times(field: Field, during: Times | None) -> Field:
+    """The word "last" keeps the last snapshot of each run."""
+    if during is None:
+        return field
+    if isinstance(during, str) and during.strip().lower() == "last":
+        return field.select(np.flatnonzero(np.diff(field.runs, append=-1)))
+    return field.select(chosen_rows(field.times, during, field.layout.clock))
 
 
 def sample(
@@ -71,7 +88,8 @@ def sample(
     seed: int = 0,
     during: Times | None = None,
 ) -> pd.DataFrame:
-    """What the sensors would read: a row for each time and a column for each channel.
+    """What the sensors would read: a row for each time and a column for each channel. Steady runs that
+    share a time give a table with none.
 
     Gaussian noise is added at the level `noise`, such as "5%" or "u=0.02", or at the table's own.
     """
@@ -90,6 +108,8 @@ def sample(
     channels = channels.with_noise(noise_levels(noise, field.layout.variables, scales))
     if np.nan_to_num(channels.noise).any():
         values = channels.noisy(values, seed)
+    if len(field) > 1 and np.isnan(field.step) and not pd.Index(field.times).is_unique:
+        return pd.DataFrame(values, columns=list(channels.names))  # independent cases
     index = field.layout.clock.coordinate(field.times).to_index().rename("time")
     return pd.DataFrame(values, index, list(channels.names))
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from fullfield import basis
 from fullfield.api.assessment import assess_auto, assess_network
+from fullfield.api.cases import CaseSource, as_family
 from fullfield.api.data import Data, Names, SensorSource, as_field, sample
 from fullfield.api.scoring import compare
 from fullfield.field import Field
@@ -31,6 +32,7 @@ from fullfield.model import Model, load
 from fullfield.model.readings import Readings, Times, regular, table_of, training_record
 from fullfield.model.schema import to_tree
 from fullfield.model.validation import NO_SKILL
+from fullfield.reduced.cases import Cases
 from fullfield.reduced.preparing import Plan, check_length, prepare
 from fullfield.reduced.repeats import repeats
 from fullfield.sensors import Channels, Sensors, noise_levels
@@ -45,8 +47,10 @@ DEFAULT_EFFORT = "normal"
 
 def fit(
     data: Data,
-    sensors: SensorSource,
+    sensors: SensorSource | None = None,
     *,
+    cases: CaseSource | None = None,
+    known: Names = None,
     readings: Readings | Sequence[Readings] | None = None,
     noise: Noise | None = None,
     method: str = "auto",
@@ -63,6 +67,9 @@ def fit(
 ) -> Model:
     """Learn to turn the sensors' readings into the fields of `data`; a list of data is several runs.
 
+    `cases` is a table with a row for each run and a column for each parameter; `known` names those that the
+    readings will usually have. With parameters, sensors are optional.
+
     `readings` are what the real sensors recorded meanwhile; without them the field is sampled, with
     `noise`. `split` counts training, validation and test snapshots in time order. `store` is a Zarr
     store that takes the model, basis first, for a basis too large for memory. `scratch` is a
@@ -72,15 +79,30 @@ def fit(
     """
     start = time.perf_counter()
     _check_options(method, options)
-    field, sensors = as_field(data, vars, periodic, during), Sensors.read(sensors)
+    sensors = None if sensors is None else Sensors.read(sensors)
+    if method == "auto":
+        field, family = as_family(
+            data, cases, known, sensors.columns if sensors else [], vars, periodic, during
+        )
+    elif cases is not None or known:
+        raise FullfieldError("svdnet takes no parameters; leave out --cases and --known, or --method.")
+    else:
+        field, family = as_field(data, vars, periodic, during), None
     n_train, used, tested = split_rows(field, split, method)
-    channels = Channels.of(sensors, field.layout, recorded=readings is not None)
+    channels = None if sensors is None else Channels.of(sensors, field.layout, recorded=readings is not None)
+    if family:
+        family = family if channels else replace(family, known=len(family.units))
+        channels = Channels.of_parameters(family.units, field.layout, channels)
+    if channels is None:
+        raise FullfieldError(
+            "Give --sensors FILE or --every K; or, for runs that have parameters, --cases FILE."
+        )
     noise_levels(
         noise, field.layout.variables, np.ones(len(field.layout.variables))
     )  # refuse before long work
     recorded = None if readings is None else _recorded(readings, field, used, channels, time_scale)
     folder = Path(scratch) if scratch else Path(store).absolute().parent if store else None
-    job = _Job(field.select(used), channels, recorded, noise, seed, folder)
+    job = _Job(field.select(used), channels, recorded, noise, seed, folder, family)
     with cluster(scheduler), _destination(store) as draft:
         if method == "svdnet":
             model = job.svdnet(n_train, svdnet.Options(seed=seed, **options))
@@ -92,7 +114,7 @@ def fit(
             test = field.select(tested)
             runs = [test.select(np.flatnonzero(test.runs == label)) for label in np.unique(test.runs)]
             found = (
-                model.reconstruct(readings_during(run, model, sensors, readings, time_scale, seed))
+                model.reconstruct(readings_during(run, model, sensors, readings, time_scale, seed, family))
                 for run in runs
             )
             sums = [
@@ -178,6 +200,7 @@ class _Job:
     noise: Noise | None
     seed: int
     scratch: Path | None
+    cases: Cases | None
 
     def _observed(self, survey: basis.Survey) -> tuple[Channels, np.ndarray]:
         channels, clean = self.channels.observed(
@@ -208,12 +231,13 @@ class _Job:
         with surveyed(field, wanted, most, self.seed, self.scratch, distinct=True) as (blocks, survey):
             channels, _ = self._observed(survey)
             recorded = self._recorded_during(blocks.field)
-            data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed)
+            cases = self.cases and self.cases.of_runs(blocks.field.runs)
+            data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed, cases)
             spatial = basis.project(blocks, survey.coefficients, survey.varying, allocate)
             budget = Budget(blocks, EFFORTS[effort or DEFAULT_EFFORT], self.seed)
             with small_matrices(len(channels)):
-                method, held_out = auto.fit(data, scaling, spatial, budget, tuple(words(without)))
-                validation = assess_auto(field, _places(blocks.field, field), data, method, held_out)
+                method, held_out = auto.fit(data, scaling, spatial, budget, tuple(words(without)), cases)
+                validation = assess_auto(field, _places(blocks.field, field), method, held_out, cases)
         return Model(field.layout, channels, spatial, method, self._step, validation)
 
     def _recorded_during(self, kept: Field) -> list[Record] | None:
@@ -294,16 +318,23 @@ def _places(part: Field, whole: Field) -> np.ndarray:
 def readings_during(
     run: Field,
     model: Model,
-    sensors: SensorSource,
+    sensors: SensorSource | None,
     readings: Readings | Sequence[Readings] | None = None,
     time_scale: float = 1.0,
     seed: int = 0,
+    cases: Cases | None = None,
 ) -> pd.DataFrame:
-    """The readings for some snapshots of one run: the real ones, else samples with the stated noise."""
+    """The readings for some snapshots of one run: the real ones, else samples with the stated noise.
+
+    They include the known parameters.
+    """
+    given = dict(zip(cases.units, cases.values[run.runs[0], : cases.known], strict=False)) if cases else {}
+    if sensors is None:
+        return pd.DataFrame(given, run.layout.clock.coordinate(run.times).to_index().rename("time"))
     if readings is None:
-        table = sample(run, sensors)
-        values = model.sensors.noisy(table.to_numpy(), [seed, 1 + run.runs[0]])
-        return pd.DataFrame(values, table.index, table.columns)
+        table, own = sample(run, sensors), model.sensors.take(np.flatnonzero(~model.sensors.is_parameter))
+        values = own.noisy(table.to_numpy(), [seed, 1 + run.runs[0]])
+        return pd.DataFrame(values, table.index, table.columns).assign(**given)
     source = readings[run.runs[0] % len(readings)] if isinstance(readings, list | tuple) else readings
     table = table_of(source, run.layout.clock, time_scale)
     times, slack = run.layout.clock.numbers(table.index), np.nan_to_num(model.step) / 2
@@ -312,4 +343,4 @@ def readings_during(
         raise FullfieldError(
             f"{table.attrs['source']} ends before the last snapshots; leave them out with --during."
         )
-    return table
+    return table.assign(**given)

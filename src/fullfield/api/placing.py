@@ -9,11 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from fullfield import basis
-from fullfield.api.data import Data, Names, SensorSource, as_field
+from fullfield.api.cases import CaseSource, as_family
+from fullfield.api.data import Data, Names, SensorSource
 from fullfield.api.fitting import surveyed
 from fullfield.field import Field, Layout
 from fullfield.field.passes import cluster
-from fullfield.field.understand import find_variables, words
+from fullfield.field.understand import find_name, find_variables, words
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.auto.networks.choosing import worth_a_pilot
 from fullfield.model.readings import Times
@@ -22,6 +23,7 @@ from fullfield.placement import Placement
 from fullfield.placement.counting import feasible_counts, settle
 from fullfield.placement.experts import Smoother
 from fullfield.placement.offer import Offer
+from fullfield.placement.parameters import StandIns
 from fullfield.placement.pool import Pool
 from fullfield.placement.regions import Quotas, Region, Regions, Space, several
 from fullfield.placement.rules import Rules
@@ -56,6 +58,8 @@ def place(
     installed: SensorSource | None = None,
     measure: Names = None,
     focus: Regions = None,
+    cases: CaseSource | None = None,
+    known: Names = None,
     periodic: Names = None,
     vars: Names = None,
     during: Times | None = None,
@@ -73,23 +77,32 @@ def place(
     one, on `candidates` if a table of them is given, and at least `apart` from each other. `at_most`
     and `exactly` map regions to counts. `cost` is a number, a steady variable or an array; the
     candidates' `cost` column overrides it. New sensors `measure` some variables, or all. The error
-    counts only in the regions and variables that `focus` names, if any.
+    counts only in the regions and variables that `focus` names, if any. That may also name parameters
+    of the `cases`; the `known` ones count as read already.
     """
-    field = as_field(data, vars, periodic, during)
+    named = [word for item in several(focus) if isinstance(item, str) for word in words(item)]
+    field, family = as_family(data, cases, known, None, vars, periodic, during, named)
+    matters = family and (family.known or any(find_name(word, family.units) for word in named))
+    stand_ins, variables = StandIns(field.layout, family if matters else None), field.layout.variables
+    measured, field = _variables(measure, field.layout), stand_ins.added_to(field)
     layout = field.layout
     _check_numbers(n, target_error, budget, apart, installed is not None)
-    noise_levels(noise, layout.variables, np.ones(len(layout.variables)))  # refuse before long work
-    tables = (None if table is None else Sensors.read(table) for table in (installed, candidates))
-    offer = Offer.of(layout, _variables(measure, layout), *tables)
+    noise_levels(noise, variables, np.ones(len(variables)))  # refuse before long work
+    installed, candidates = (
+        None if table is None else Sensors.read(table) for table in (installed, candidates)
+    )
+    offer = Offer.of(layout, measured, stand_ins.installed(installed), candidates)
     space = offer.space()
     quotas = (*space.quotas(at_most, exact=False), *space.quotas(exactly, exact=True))
     costs, limit = _costs(offer, space, cost, budget), np.inf if budget is None else budget
-    rules = Rules(space.positions, space.periods, costs, offer.installed, quotas, apart, limit)
+    rules = stand_ins.exempted(
+        Rules(space.positions, space.periods, costs, offer.installed, quotas, apart, limit)
+    )
     sizes = _allowed(offer, space, rules, allow, forbid) * (n != 0)
     most = MOST_SOUGHT if n is None else int(n)
     room = max(min(SHORTLIST, SHORTLIST_VALUES // (len(field) * len(offer.measured))), 4 * most, 200)
     sites = np.r_[: offer.installed, shortlist(sizes, rules, room if offer.anywhere else len(sizes), seed)]
-    sample, weights = _targets(field, focus, seed)
+    sample, weights = _targets(field, variables, focus, seed)
     wanted = np.union1d(sample, offer.channels(sites)[0].probe.points)
     shift = shift_for(field, max(most if n else 0, USUAL_SENSORS))
     wanted = np.union1d(wanted, layout.beside(wanted, shift)) if shift else wanted
@@ -98,7 +111,8 @@ def place(
         cluster(scheduler),
         surveyed(field, wanted, basis.MOST_MODES, seed, folder, distinct=True) as (blocks, survey),
     ):
-        levels = noise_levels(noise, layout.variables, survey.scales)
+        levels = noise_levels(noise, variables, survey.scales)
+        levels = np.pad(levels, (0, len(layout.variables) - len(variables)), constant_values=np.nan)
         pool = Pool(blocks.field, survey, offer, rules, levels, sample, weights, seed)
         with small_matrices(0):
             sites = pool.unmasked(sites)
@@ -127,12 +141,17 @@ def place(
     terms = [f"the fewest that reach {target_error:g}%"] if target_error else []
     terms += [f"at a cost of {judge.rules.cost[chosen].sum():g}"] * (budget is not None)
     terms += ["taken to be exact"] * (not judge.data.noise.any())
-    verdict = _verdict(count, offer.installed, curve[-1], terms, bool(several(focus)))
+    terms += [f"given {listing(list(family.units)[: family.known])}"] if family and family.known else []
+    verdict = _verdict(count, offer.installed - stand_ins.sensors, curve[-1], terms, bool(several(focus)))
+    if family and np.isnan(field.step):
+        verdict += (
+            " That is by a linear estimate; `fit`, which learns how the parameters act, mostly does better."
+        )
     if worth_a_pilot(len(judge.data.times), offer.channels(finalists[chosen])[0], (curve[-1] / 100) ** 2):
         verdict += (
             " This leaves out the network that `fit` will try, which does better where structures move."
         )
-    return Placement(
+    placement = Placement(
         table,
         pd.DataFrame({"error": curve}).rename_axis("sensors"),
         pd.DataFrame(
@@ -143,6 +162,7 @@ def place(
         verdict,
         offer.names[: offer.installed],
     )
+    return stand_ins.removed_from(placement)
 
 
 def _check_numbers(
@@ -208,8 +228,13 @@ def _allowed(offer: Offer, space: Space, rules: Rules, allow: Regions, forbid: R
     return allowed * (space.layout.weights[space.points] if offer.anywhere else 1.0)
 
 
-def _targets(field: Field, focus: Regions, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """A sample of points, and the (variable, point) weight of the error at each."""
+def _targets(
+    field: Field, usual: tuple[str, ...], focus: Regions, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A sample of points, and the (variable, point) weight of the error at each.
+
+    If the focus names no variable, the `usual` ones count.
+    """
     layout, named, regions = field.layout, list[str](), list[Region]()
     for item in several(focus):
         found = (
@@ -230,7 +255,7 @@ def _targets(field: Field, focus: Regions, seed: int) -> tuple[np.ndarray, np.nd
         inner = basis.fair_sample(replace(field, layout=replace(layout, coords=coords)), seed)
         sample, index = np.unique(np.r_[sample, inner], return_inverse=True)
         counts = np.bincount(index[-len(inner) :], minlength=len(sample)).astype(float)
-    return sample, np.outer([not named or name in named for name in layout.variables], counts)
+    return sample, np.outer([name in (named or usual) for name in layout.variables], counts)
 
 
 def _verdict(new: int, installed: int, error: float, terms: list[str], focused: bool) -> str:

@@ -12,6 +12,7 @@ from fullfield.api.data import Source, as_field, open
 from fullfield.field import Field
 from fullfield.field.clock import nearest, usual_step
 from fullfield.field.passes import cluster, run
+from fullfield.field.runs import numbered
 from fullfield.field.understand import layout_of, on_layout, source_of
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.metrics import error_sums, error_table, ratio
@@ -80,7 +81,7 @@ def score(
 ) -> Score:
     """The errors of `field` at the times that it shares with `truth`, weighted by cell size."""
     model = load(model) if isinstance(model, str | PathLike) else model
-    actual, found = open(truth), open(field)
+    actual, found = numbered(open(truth)), open(field)
     actual.encoding, found.encoding = (
         {"source": "the truth"} | actual.encoding,
         {"source": "the field"} | found.encoding,
@@ -95,7 +96,7 @@ def score(
     actual = on_layout(actual, model.layout if model else layout_of(found), source_of(found), subset=True)
     with cluster(scheduler):
         result = compare(as_field(actual, during=during), found, model)
-    if model and np.isin(result.truth.times, model.validation.times).any():
+    if model and model.step > 0 and np.isin(result.truth.times, model.validation.times).any():
         note(
             "Some of these times were training times. If this is the training run, the errors are "
             "in-sample; --during picks others."

@@ -11,7 +11,7 @@ from collections import deque
 
 import typer
 
-from fullfield.cli import placing, reconstructing, seeing, training, using
+from fullfield.cli import families, placing, reconstructing, seeing, training, using
 from fullfield.messages import FullfieldError, log
 
 app = typer.Typer(
@@ -36,6 +36,8 @@ for command in (
     training.sample,
     training.fit,
     reconstructing.reconstruct,
+    families.suggest,
+    families.calibrate,
     using.score,
     using.repair,
     seeing.plot,

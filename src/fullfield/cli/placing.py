@@ -33,8 +33,11 @@ def place(
     installed: Annotated[str | None, text("FILE", "A table of the sensors that are there already.")] = None,
     measure: Annotated[str | None, text("NAMES", "The variables that a new sensor measures (all).")] = None,
     focus: Annotated[
-        list[str] | None, text("REGION|NAMES", "Count the error only there, or in these variables.")
+        list[str] | None,
+        text("REGION|NAMES", "Count the error only there, or in these variables or parameters."),
     ] = None,
+    cases: o.CaseFile = None,
+    known: o.Known = None,
     periodic: o.Periodic = None,
     report: o.Report = None,
     scheduler: o.Scheduler = None,
@@ -57,6 +60,7 @@ def place(
     fullfield place wake.nc -n 8 --noise 5% -o sensors.csv
     fullfield place wake.nc --target-error 2 --noise 5% --forbid x=:1 --apart 0.5 -o sensors.csv
     fullfield place case -n 8 --allow cylinder --measure p --focus U -o taps.csv
+    fullfield place runs/* --cases cases.csv --known fan --focus Q -n 3 --measure T -o sensors.csv
     fullfield place wake.nc -n 0 --installed sensors.csv
     """
     arguments = dict(locals())
@@ -66,7 +70,7 @@ def place(
 
     regions = [*(allow or []), *(forbid or []), *(focus or [])]
     regions += [quota.partition(":")[2] for quota in (at_most or []) + (exactly or [])]
-    inputs = o.paths(*data, candidates, installed, *(name for name in regions if Path(name).is_file()))
+    inputs = o.paths(*data, cases, candidates, installed, *(name for name in regions if Path(name).is_file()))
     if output:
         check_output(output, inputs)
     if report:
@@ -74,7 +78,7 @@ def place(
 
         check_report(report, inputs, output)
     runs = o.all_opened(data, arguments)
-    shared = {name: arguments[name] for name in ("periodic", "during", "seed")}
+    shared = {name: arguments[name] for name in ("cases", "known", "periodic", "during", "seed")}
     placement = ff.place(
         runs,
         n,

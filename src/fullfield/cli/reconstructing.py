@@ -15,7 +15,7 @@ TABLES = (".csv", ".tsv", ".xlsx")
 
 
 def reconstruct(
-    model: Annotated[str, Argument(metavar="MODEL", help="What `fit` wrote.")],
+    model: o.ModelFile,
     readings: Annotated[
         str, Argument(metavar="READINGS", help="A table, or - for rows from standard input.")
     ],

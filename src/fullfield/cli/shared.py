@@ -3,7 +3,7 @@
 import json
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import fullfield as ff
 from fullfield.messages import FullfieldError, gathered, listing
@@ -17,13 +17,18 @@ def text(metavar: str, help: str, *flags: str) -> Any:
 
 
 Output = Annotated[str, text("FILE", "Where to write the result.", "-o", "--output")]
+ModelFile = Annotated[str, Argument(metavar="MODEL", help="What `fit` wrote.")]
+CaseFile = Annotated[str | None, text("FILE", "A table of each run's parameters.")]
+Known = Annotated[str | None, text("NAMES", "The parameters that the readings will usually have.")]
 Dims = Annotated[str | None, text("AXES", "The axes of a bare array, in order, such as var,y,x,time.")]
 Names = Annotated[str | None, text("NAMES", "The variables of a bare array, such as u,v.")]
 Dt = Annotated[float | None, text("STEP", "The time step, for data with no times.")]
 Spacing = Annotated[str | None, text("STEPS", "The grid step, or x=..,y=.., for data with no coordinates.")]
 Vars = Annotated[str | None, text("NAMES", "Use only these variables; U stands for Ux,Uy,Uz.")]
 Crop = Annotated[str | None, text("REGION", "Use only this region, such as x=0:4,y=-1:1.")]
-During = Annotated[str | None, text("START:STOP", "Use only the snapshots between these times.")]
+During = Annotated[
+    str | None, text("START:STOP|last", "Use only the snapshots between these times, or each run's last.")
+]
 SensorFile = Annotated[str | None, text("FILE", "A sensor table, or an OpenFOAM probes folder.")]
 Every = Annotated[str | None, text("K", "Sensors on every K-th grid point, or x=20,y=20,z=1.")]
 Noise = Annotated[str | None, text("LEVEL", "Sensor noise: 5% of the fluctuations, or u=0.02,p=5.")]

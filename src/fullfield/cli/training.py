@@ -59,6 +59,8 @@ def fit(
     output: o.Output,
     sensors: o.SensorFile = None,
     every: o.Every = None,
+    cases: o.CaseFile = None,
+    known: o.Known = None,
     readings: Annotated[
         list[str] | None, text("FILE", "What the real sensors recorded meanwhile; repeat it for each run.")
     ] = None,
@@ -102,12 +104,13 @@ def fit(
     \b
     fullfield fit wake.nc --sensors sensors.csv -o model.nc
     fullfield fit 'piv/*.vec' --dt 0.1 --sensors taps.csv --readings taps.lvm -o model.nc
+    fullfield fit runs/* --cases cases.csv --sensors sensors.csv --known fan -o model.nc
     fullfield fit wake.nc --every 50 --method svdnet --split 68,12 -o model.nc
     """
     arguments = dict(locals())
     from fullfield.io import store
 
-    store.check_model_path(output, inputs := o.paths(*data, sensors, *(readings or [])))
+    store.check_model_path(output, inputs := o.paths(*data, sensors, cases, *(readings or [])))
     if report:
         from fullfield.report import check_report
 
@@ -115,7 +118,9 @@ def fit(
     runs = o.all_opened(data, arguments)
     options: dict[str, Any] = dict(
         data=runs,
-        sensors=o.chosen_sensors(runs[0], sensors, every),
+        sensors=o.chosen_sensors(runs[0], sensors, every) if sensors or every else None,
+        cases=cases,
+        known=known,
         readings=readings or None,
         noise=noise,
         method=method,

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from fullfield.field.clock import STEP_TOLERANCE, is_dated, usual_step
 from fullfield.field.layout import Layout
 from fullfield.field.missing import Markers
+from fullfield.field.runs import described, names_of
 from fullfield.field.times import time_dimension
 from fullfield.field.understand import (
     fields_only,
@@ -32,6 +34,7 @@ class Field:
     runs: np.ndarray  # a label for each snapshot; times increase within a run
     source: str
     markers: dict[str, Markers]  # of each variable
+    about: pd.DataFrame  # a row for each label of a run, selected or not; see `runs.described`
 
     @classmethod
     def of(
@@ -54,7 +57,10 @@ class Field:
             name: Markers([run.variables[name] for run in (first, *others)], f"{source}, {name}")
             for name in layout.variables
         }
-        field = cls(layout, parts, np.concatenate(times), labels, source, markers)
+        about = pd.DataFrame(
+            [row for pair in zip([first, *others], runs, strict=True) for row in described(*pair)]
+        )
+        field = cls(layout, parts, np.concatenate(times), labels, source, markers, about)
         steps = np.array([usual_step(t) for t in times])
         if (abs(steps / field.step - 1) > STEP_TOLERANCE).any():
             note(f"The runs differ in time step; only snapshots {field.step:g} apart count as consecutive.")
@@ -84,6 +90,36 @@ class Field:
         """For each snapshot, whether it comes one step after the one before, in the same run."""
         regular = abs(np.diff(self.times) / self.step - 1) <= STEP_TOLERANCE
         return np.r_[False, regular & (np.diff(self.runs) == 0)]
+
+    @property
+    def run_names(self) -> list[str]:
+        """By label."""
+        return names_of(self.about)
+
+    def as_cases(self) -> "Field":
+        """With each snapshot as a run of its own."""
+        about = self.about.iloc[self.runs].reset_index(drop=True)
+        return replace(self, runs=np.arange(len(self)), about=about)
+
+    def with_uniform(self, variables: dict[str, np.ndarray]) -> "Field":
+        """With further variables, each with one value for a whole snapshot. They take no memory."""
+        layout, parts, start = self.layout, [], 0
+        for part in self.parts:
+            like, stop = part[layout.variables[0]], start + part.sizes[layout.clock.dim]
+            own = {
+                name: xr.Variable(layout.clock.dim, v[start:stop].astype(self.dtype))
+                for name, v in variables.items()
+            }
+            parts.append(part.assign({name: v.set_dims(dict(like.sizes)) for name, v in own.items()}))
+            start = stop
+        attrs = layout.attrs | {name: {} for name in variables}
+        markers = self.markers | {name: Markers([], name) for name in variables}
+        layout = replace(layout, variables=tuple(attrs), attrs=attrs)
+        return replace(self, layout=layout, parts=tuple(parts), markers=markers)
+
+    def without_coordinates(self, names: list[str]) -> "Field":
+        coords = self.layout.coords.drop_vars(names, errors="ignore")
+        return replace(self, layout=replace(self.layout, coords=coords))
 
     def times_by_run(self) -> list[np.ndarray]:
         return np.split(self.times, np.flatnonzero(np.diff(self.runs)) + 1)

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
+from fullfield.reduced.cases import Parameters
 from fullfield.sensors.record import Record
 
 Points = slice | np.ndarray
@@ -20,6 +21,10 @@ class Estimate(Protocol):
     @property
     def unfamiliar(self) -> np.ndarray:
         """(time,): whether conditions were unlike the training data."""
+
+    @property
+    def parameters(self) -> Parameters | None:
+        """Of a family of runs, as given or as estimated."""
 
     def mean(self, rows: np.ndarray, points: Points) -> np.ndarray: ...
 

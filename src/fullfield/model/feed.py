@@ -17,7 +17,7 @@ from fullfield.io.cells import escape
 from fullfield.io.tables.readings import match_columns, stream_rows
 from fullfield.messages import FullfieldError, note
 from fullfield.model.live import Live
-from fullfield.model.model import recorded
+from fullfield.model.model import recorded, with_parameters
 from fullfield.sensors.codes import codes_after
 from fullfield.sensors.units import column_conversions
 
@@ -31,7 +31,7 @@ def feed(live: Live, text: IO[Any], time_scale: float = 1.0) -> Iterator[Row]:
     names, rows = stream_rows(text, calendar=calendar, time_scale=time_scale, time_unit=unit)
     factors, offsets = column_conversions(names, channels, live.sites.layout, "standard input")
     live.codes = codes_after(map(Conversion, factors, offsets))
-    columns = match_columns(names, channels.names, channels.aliases, "standard input")
+    columns = match_columns(names, channels.names, channels.aliases, "standard input", channels.parameters)
     for time, values in rows:
         if clock.numbers([time])[0] <= live.time:
             note(f"Skipped the row at {time}, which is not later than the one before.")
@@ -50,17 +50,19 @@ def print_points(live: Live, rows: Iterator[Row], out: IO[str]) -> None:
                 for point in live.sites.layout.coords["name"].values
                 for name in live.names
             ),
+            *map(escape, live.parameters),
         ]
     )
     for time, latest in rows:
-        writer.writerow([time, *np.stack([latest[name] for name in live.names], 1).ravel()])
+        values = np.stack([latest[name] for name in live.names], 1).ravel()
+        writer.writerow([time, *values, *(latest[name] for name in live.parameters)])
         out.flush()
 
 
 @contextmanager
 def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iterator[xr.Dataset]:
     """All the rows as a lazy Dataset, kept on disk in `folder` until the block ends."""
-    times, aside, unfamiliar, dated = [], [], [], False
+    times, aside, unfamiliar, parameters, dated = [], [], [], [], False
     with tempfile.NamedTemporaryFile(prefix=".fullfield-", dir=folder) as spool:
         for time, latest in rows:
             for name in live.names:
@@ -69,6 +71,7 @@ def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iter
             times.append(latest["time"])
             aside.append(tuple(latest["set_aside"]))
             unfamiliar.append(latest["unfamiliar"])
+            parameters.append([latest[name] for name in live.parameters])
         if not times:
             raise FullfieldError("Standard input ended before any row of readings.")
         spool.flush()
@@ -81,4 +84,5 @@ def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iter
 
         time = live.clock.coordinate(np.array(times), dated)
         field = live.sites.dataset(read, live.std, time, basis, lazy=True)
-        yield recorded(field, live.clock.dim, aside, np.array(unfamiliar))
+        field = recorded(field, live.clock.dim, aside, np.array(unfamiliar))
+        yield with_parameters(field, live.clock.dim, live.channels, np.array(parameters), live.std)

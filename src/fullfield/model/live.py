@@ -34,6 +34,7 @@ class Live:
         self.stream, self.channels, self.usual_range = stream, channels, usual_range
         self.clock, self.step, self.sites, self.std = clock, step, sites, std
         self.names, self.start, self.time = sites.names(std), np.nan, np.nan
+        self.parameters = channels.parameter_columns(std)
         self.codes = CODES  # `feed` adds what its conversions of units make of them
         self._keys: list[Any] = []
         self._told: set[str] = set()
@@ -41,12 +42,17 @@ class Live:
     def update(self, row: Any, time: Any = None) -> dict[str, Any]:
         """Take a mapping of channels, or an array ordered as `model.channels`. No time means one step on.
 
-        Returns an array for each variable (and `u_std` for `u`), with `time`, `set_aside` and `unfamiliar`.
+        Returns an array for each variable (and `u_std` for `u`), with `time`, `set_aside` and `unfamiliar`,
+        and a number for each parameter. An array may leave out the parameters at its end.
         """
         if hasattr(row, "keys"):
             time = row["time"] if time is None and "time" in row else time
             row = self._ordered(row)
         values = np.asarray(row, float)
+        if values.ndim == 1 and 0 < (lacking := len(self.channels) - len(values)) <= len(
+            self.channels.parameters
+        ):
+            values = np.pad(values, (0, lacking), constant_values=np.nan)
         if values.shape != (len(self.channels),):
             raise FullfieldError(
                 f"A row needs {len(self.channels)} values, ordered as model.channels; got {values.size}."
@@ -60,6 +66,8 @@ class Live:
         latest: dict[str, Any] = {
             name: field.reshape(shape) for name, field in zip(self.names, fields, strict=True)
         }
+        if found := estimate.parameters:
+            latest |= zip(self.parameters, np.r_[found.mean[0], found.std[0]].tolist(), strict=False)
         aside = [self.channels.names[i] for i in estimate.set_aside[0].nonzero()[0]]
         if fresh := [name for name in aside if name not in self._told]:
             self._tell(
@@ -75,7 +83,9 @@ class Live:
             self._keys = keys
             names, aliases = self.channels.names, self.channels.aliases
             self._columns = (
-                match_columns(keys, names, aliases, "the row") if keys else np.full(len(names), -1)
+                match_columns(keys, names, aliases, "the row", self.channels.parameters)
+                if keys
+                else np.full(len(names), -1)
             )
         values = [*(row[key] for key in keys), np.nan]
         return pd.to_numeric(np.array(values, object), errors="coerce").astype(float)[self._columns]

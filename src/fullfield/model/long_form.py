@@ -27,19 +27,16 @@ def record_from_long(
 
     `spreads` are the channels' fluctuation RMS.
     """
-    source = table.attrs["source"]
     times, row = np.unique(layout.clock.numbers(table.index), return_inverse=True)
-    positions = positions_in(table.drop(columns="value"), layout, source)
-    names = {name: find_name(name, layout.variables) for name in table["variable"].unique()}
-    indices = {name: -1 if match is None else layout.variables.index(match) for name, match in names.items()}
-    variable = table["variable"].map(indices).to_numpy(int)
-    noise = table["noise"].to_numpy(float) if "noise" in table else np.full(len(table), np.nan)
-
+    positions, variable, noise = _columns(table, layout)
     channel = _by_position(positions, variable, channels, layout)
     if "name" in table:
         named = _by_name(table["name"], table["variable"], channels)
         moved = (abs(positions - channels.positions[named]) > _tolerance(layout)).any(1)
         channel = np.where((named >= 0) & ~moved, named, channel)
+    if channels.parameters:  # a row may name one as its variable, with no position
+        as_parameter = pd.Index(channels.parameters).get_indexer(table["variable"])
+        channel = np.where(as_parameter >= 0, np.flatnonzero(channels.is_parameter)[as_parameter], channel)
     # A reading that states much more noise than its channel has, or repeats one, is a sensor of its own.
     usual_noise = np.fmax(channels.noise, NEGLIGIBLE * spreads)[channel]
     noisier = noise > NOISIER * usual_noise
@@ -51,28 +48,53 @@ def record_from_long(
     if own.all():
         return Record(times, values)
 
-    if unknown := table["variable"][~own & (variable < 0)].unique().tolist():
+    roaming = _roaming(table[~own], row[~own], layout, basis, alone=not own.any())
+    return Record(times, values, tuple(map(roaming.get, range(len(times)))) if roaming else ())
+
+
+def survey_from_long(
+    table: pd.DataFrame, row: np.ndarray, layout: Layout, basis: Basis
+) -> dict[int, Roaming]:
+    """By the `row` of each reading. One at the place of a sensor is not that sensor's."""
+    return _roaming(table, row, layout, basis, alone=True)
+
+
+def _columns(table: pd.DataFrame, layout: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The position of each reading, the index of its variable or -1, and its stated noise or NaN."""
+    positions = positions_in(table.drop(columns="value"), layout, table.attrs["source"])
+    names = {name: find_name(name, layout.variables) for name in table["variable"].unique()}
+    indices = {name: -1 if match is None else layout.variables.index(match) for name, match in names.items()}
+    noise = table["noise"].to_numpy(float) if "noise" in table else np.full(len(table), np.nan)
+    return positions, table["variable"].map(indices).to_numpy(int), noise
+
+
+def _roaming(
+    table: pd.DataFrame, row: np.ndarray, layout: Layout, basis: Basis, alone: bool
+) -> dict[int, Roaming]:
+    """`alone` says that there are no other readings."""
+    source, (positions, variable, noise) = table.attrs["source"], _columns(table, layout)
+    if unknown := table["variable"][variable < 0].unique().tolist():
         raise FullfieldError(
             f"{source}: the variable {listing(unknown)} is not one of {listing(layout.variables)}."
         )
-    probe = probe_in(layout, basis, positions[~own])
-    if probe.blind.all() and not own.any():
+    probe = probe_in(layout, basis, positions)
+    if probe.blind.all() and alone:
         raise FullfieldError(
             f"{source}: no reading has a position inside the field; check {listing(layout.axes)}."
         )
     if probe.blind.any():
         note(f"{source}: {probe.blind.sum()} readings outside the field or inside its mask are left out.")
-    rest, probe = np.flatnonzero(~own)[~probe.blind], probe.take(np.flatnonzero(~probe.blind))
+    rest = np.flatnonzero(~probe.blind)
+    probe, readings = probe.take(rest), table["value"].to_numpy(float)[rest]
     usual = Basis(basis.statistics.packed).probed(variable[rest], probe)
-    cleaned = without_codes(readings[rest], usual.mean, usual.spread, codes_in(table))
-    report_codes(readings[rest], cleaned, source)
-    roaming: list[Roaming | None] = [None] * len(times)
-    for index, part in pd.Series(row[rest]).groupby(row[rest]).indices.items():
-        chosen = rest[part]
-        roaming[index] = Roaming(
-            probe.take(part), positions[chosen], variable[chosen], cleaned[part], noise[chosen]
+    cleaned = without_codes(readings, usual.mean, usual.spread, codes_in(table))
+    report_codes(readings, cleaned, source)
+    return {
+        int(index): Roaming(
+            probe.take(part), positions[rest[part]], variable[rest[part]], cleaned[part], noise[rest[part]]
         )
-    return Record(times, values, tuple(roaming) if len(rest) else ())
+        for index, part in pd.Series(row[rest]).groupby(row[rest]).indices.items()
+    }
 
 
 def _tolerance(layout: Layout) -> float:

@@ -11,14 +11,16 @@ import pandas as pd
 import xarray as xr
 
 from fullfield.basis import Basis
-from fullfield.field import Layout
+from fullfield.field import Clock, Layout
 from fullfield.field.clock import is_dated
 from fullfield.field.understand import find_name, words
 from fullfield.io import store
 from fullfield.io.tables.readings import is_long
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.auto import Auto
+from fullfield.methods.protocol import Estimate
 from fullfield.methods.svdnet import SvdNet
+from fullfield.model import surveying
 from fullfield.model.live import Live
 from fullfield.model.long_form import record_from_long
 from fullfield.model.readings import (
@@ -26,12 +28,14 @@ from fullfield.model.readings import (
     Times,
     chosen_rows,
     record_of,
+    refuse_hidden_times,
     regular,
     report_rate,
     table_of,
 )
-from fullfield.model.sites import At, Sites
+from fullfield.model.sites import MARK, At, Sites
 from fullfield.model.validation import HEADINGS, Validation
+from fullfield.reduced.pairing import RUN_GAP
 from fullfield.sensors import Channels
 from fullfield.sensors.codes import report_codes, without_codes
 from fullfield.sensors.record import Record
@@ -39,6 +43,7 @@ from fullfield.sensors.units import codes_in, in_field_units
 from fullfield.threads import small_matrices
 
 MOST_AHEAD = 10**6
+MOST_SUGGESTIONS = 100
 Trust = str | Iterable[str] | None
 
 
@@ -55,7 +60,7 @@ class Model:
 
     @property
     def channels(self) -> list[str]:
-        """The names of the readings' columns, sensor by sensor."""
+        """The names of the readings' columns, sensor by sensor, and then any parameters."""
         return list(self.sensors.names)
 
     def reconstruct(
@@ -77,31 +82,34 @@ class Model:
         channels or sensors, or "all", that are never set aside.
         """
         clock, sites = self.layout.clock, Sites.of(self.layout, self.basis, at)
-        table = in_field_units(table_of(readings, clock, time_scale), self.sensors, self.layout)
+        table = self._table(readings, time_scale)
         record = self._record(table)
         stamps = np.r_[record.times, self._times_ahead(table.index[-1], record.times[-1], ahead)]
         rows = chosen_rows(stamps, times, clock)
-        # Counted from the first row, so that a distant origin of time costs no digits.
-        even = regular(record.times, self.step)
-        report_rate(even, self.step, table.attrs["source"])
-        elapsed = record.times - record.times[0] if causal else even
-        record = Record(
-            np.r_[elapsed, elapsed[-1] + self._steps_ahead(ahead)],
-            np.pad(record.values, ((0, ahead), (0, 0)), constant_values=np.nan),
-            record.roaming,
-            ahead,
+        elapsed = self._elapsed(record, causal, table.attrs["source"])
+        record = replace(
+            record,
+            times=np.r_[elapsed, elapsed[-1] + self._steps_ahead(ahead)],
+            values=np.pad(record.values, ((0, ahead), (0, 0)), constant_values=np.nan),
+            ahead=ahead,
         )
         with small_matrices(len(self.sensors)):
             estimate = self.method.infer(record, causal, self._trusted(trust))
-        self._report(estimate.set_aside[rows], estimate.unfamiliar[rows])
-        time = clock.coordinate(stamps[rows], is_dated(table.index))
+        self._report(estimate, rows)
+        time = (Clock(clock.dim) if record.independent else clock).coordinate(
+            stamps[rows], is_dated(table.index)
+        )
         field = sites.dataset(
             lambda r, points: sites.values(estimate, std, rows[r], points), std, time, self.basis
         )
-        names = np.array(self.sensors.names)
-        return recorded(
-            field, clock.dim, [names[row] for row in estimate.set_aside[rows]], estimate.unfamiliar[rows]
-        )
+        names, found = np.array(self.sensors.names), estimate.parameters
+        aside = [names[np.flatnonzero(row)] for row in estimate.set_aside[rows]]
+        field = recorded(field, clock.dim, aside, estimate.unfamiliar[rows])
+        if found:
+            field = with_parameters(
+                field, clock.dim, self.sensors, np.hstack([found.mean, found.std])[rows], std
+            )
+        return field
 
     def stream(self, *, std: bool = False, at: At | None = None, trust: Trust = None) -> Live:
         """Reconstruct row by row as readings arrive; the results equal those of `causal=True`."""
@@ -109,11 +117,51 @@ class Model:
         stream = self.method.stream(self._trusted(trust))
         return Live(stream, self.sensors, self.method.usual_range, self.layout.clock, self.step, sites, std)
 
+    def suggest(self, n: int = 1) -> pd.DataFrame:
+        """The parameters of the `n` runs that would most improve the model, the most telling first."""
+        if not (isinstance(self.method, Auto) and self.method.dependence):
+            raise FullfieldError("This model has no parameters to suggest. Fit it with --cases.")
+        if n not in range(1, MOST_SUGGESTIONS + 1):
+            raise FullfieldError(f"-n {n}: give from 1 to {MOST_SUGGESTIONS}.")
+        return pd.DataFrame(self.method.dependence.next_runs(int(n)), columns=list(self.sensors.parameters))
+
+    def calibrate(self, readings: Readings, survey: Readings, *, time_scale: float = 1.0) -> "Model":
+        """A new model, which knows how the plant differs from the simulations, and each sensor's offset.
+
+        `survey` has values in long form, measured on the plant at some of the times of the `readings`.
+        """
+        if not isinstance(self.method, Auto):
+            raise FullfieldError("svdnet cannot be calibrated; fit a model of the default method.")
+        table, surveyed = self._table(readings, time_scale), table_of(survey, self.layout.clock, time_scale)
+        surveyed = in_field_units(surveyed, self.sensors, self.layout)
+        with small_matrices(0):
+            correction = surveying.corrected(
+                self.method, self._record(table), table.attrs["source"], surveyed
+            )
+        validation = replace(self.validation, calibrated=surveying.summary(correction, self.sensors))
+        return replace(
+            self, basis=correction.method.model.domain.basis, method=correction.method, validation=validation
+        )
+
     def save(self, path: str | PathLike[str], inputs: Iterable[str | PathLike[str]] = ()) -> None:
         """Write one NetCDF file or, if the name ends in .zarr, a Zarr store. It never replaces `inputs`."""
         from fullfield.model.schema import to_tree
 
         store.save(to_tree(self), path, inputs)
+
+    def _table(self, readings: Readings, time_scale: float) -> pd.DataFrame:
+        table = table_of(readings, self.layout.clock, time_scale, timed=False)
+        if table.attrs.get("untimed") and self.step > 0:
+            refuse_hidden_times(table, self.sensors)
+        return in_field_units(table, self.sensors, self.layout)
+
+    def _elapsed(self, record: Record, causal: bool, source: str) -> np.ndarray:
+        """Counted from the first row, so that a distant origin of time costs no digits."""
+        if record.independent:
+            return record.times * RUN_GAP * np.nan_to_num(self.step, nan=1)
+        even = regular(record.times, self.step)
+        report_rate(even, self.step, source)
+        return record.times - record.times[0] if causal else even
 
     def _record(self, table: pd.DataFrame) -> Record:
         """The readings in either form as rows of the model's channels, with moving sensors beside them."""
@@ -155,19 +203,31 @@ class Model:
             trusted |= (names == match) | (owners == match) | (match is None)
         return trusted
 
-    def _report(self, set_aside: np.ndarray, unfamiliar: np.ndarray) -> None:
-        total, counts = len(unfamiliar), set_aside.sum(0)
+    def _report(self, estimate: Estimate, rows: np.ndarray) -> None:
+        total, counts, unfamiliar = len(rows), estimate.set_aside[rows].sum(0), estimate.unfamiliar[rows]
+        if estimate.parameters and (outside := estimate.parameters.excess[rows] > 0).any():
+            names = np.array(list(self.sensors.parameters))[outside.any(0)]
+            note(
+                f"{listing(names)}: outside the range of the training runs in {outside.any(1).sum()} of "
+                f"{total} rows. The model extrapolates there, with wider error bars."
+            )
+            unfamiliar = unfamiliar & ~outside.any(1)
         if counts.any():
             faulty = (
                 f"{name} ({n} of {total} rows)"
-                for name, n in zip(self.sensors.names, counts, strict=True)
+                for name, n in zip(self.sensors.names, counts, strict=False)
                 if n
             )
             note(
                 f"Set aside, as the other readings dispute them: {listing(faulty, 12)}. "
                 "The error bars allow for their being true; --trust keeps a channel."
             )
-        if unfamiliar.any():
+        if unfamiliar.any() and isinstance(self.method, Auto) and self.method.family:
+            note(
+                f"No simulated case fits the readings in {unfamiliar.sum()} of {total} rows, so the error "
+                "bars are wider there. `calibrate` learns the plant's difference from a survey."
+            )
+        elif unfamiliar.any():
             note(
                 f"Conditions are unlike the training data at {unfamiliar.sum()} of {total} times; "
                 "the estimate follows the sensors there, with wider error bars."
@@ -198,6 +258,15 @@ class Model:
         channels = f"{len(self.sensors)} channels ({listing(self.channels, 4)})"
         title = f"{self.method.name} model of {listing(layout.variables)} on {shape}"
         return f"{title}, from {channels}\n{self.validation}"
+
+
+def with_parameters(
+    field: xr.Dataset, dim: str, channels: Channels, values: np.ndarray, std: bool
+) -> xr.Dataset:
+    """`values` has a column for each parameter, and then one for the std of each."""
+    units = 2 * [{"units": unit} if unit else {} for unit in channels.parameters.values()]
+    columns = zip(channels.parameter_columns(std), values.T, units, strict=False)
+    return field.assign_coords({name: (dim, column, attrs | {MARK: 1}) for name, column, attrs in columns})
 
 
 def recorded(

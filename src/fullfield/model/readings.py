@@ -9,7 +9,8 @@ import pandas as pd
 
 from fullfield.field import Clock
 from fullfield.field.clock import nearest, usual_step
-from fullfield.io.tables.readings import match_columns, read_readings
+from fullfield.io.tables.matching import find_columns
+from fullfield.io.tables.readings import match_columns, read_cases_or_readings, read_readings
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.sensors import Channels
 from fullfield.sensors.codes import is_code, report_codes, without_codes
@@ -27,10 +28,12 @@ Readings: TypeAlias = str | PathLike[str] | pd.DataFrame
 Times = str | slice | tuple[Any, ...]
 
 
-def table_of(readings: Readings, clock: Clock, time_scale: float = 1.0) -> pd.DataFrame:
+def table_of(readings: Readings, clock: Clock, time_scale: float = 1.0, timed: bool = True) -> pd.DataFrame:
+    """Unless they must be `timed`, rows with no time are numbered."""
     if isinstance(readings, str | PathLike | pd.DataFrame):
         calendar, unit = clock.calendar if clock.dated else None, clock.attrs.get("units")
-        return read_readings(readings, calendar=calendar, time_scale=time_scale, time_unit=unit)
+        read = read_readings if timed else read_cases_or_readings
+        return read(readings, calendar=calendar, time_scale=time_scale, time_unit=unit)
     raise FullfieldError(
         "Give readings as a file or as a DataFrame with `time` and a column for each channel."
     )
@@ -39,13 +42,25 @@ def table_of(readings: Readings, clock: Clock, time_scale: float = 1.0) -> pd.Da
 def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
     """Readings with a column for each channel."""
     source = table.attrs["source"]
-    columns = match_columns(table.columns, channels.names, channels.aliases, source)
+    columns = match_columns(table.columns, channels.names, channels.aliases, source, channels.parameters)
     values = np.where(columns >= 0, table.to_numpy(float)[:, columns], np.nan)
     if (empty := np.isnan(values).all(0)).all():
         raise FullfieldError(f"{source} has no values for any channel.")
-    if (empty := empty & (columns >= 0)).any():
+    if (empty := empty & (columns >= 0) & ~channels.is_parameter).any():
         note(f"{source} has no values for {listing(np.array(channels.names)[empty])}; using the rest.")
-    return Record(clock.numbers(table.index), values)
+    return Record(clock.numbers(table.index), values, independent=table.attrs.get("untimed", False))
+
+
+def refuse_hidden_times(table: pd.DataFrame, channels: Channels) -> None:
+    """For a flow in time, taking rows for separate cases because of an odd heading would lose much."""
+    source = table.attrs["source"]
+    used = find_columns(list(map(str, table.columns)), channels.names, channels.aliases, source)
+    for name, column in table.drop(columns=table.columns[used[used >= 0]]).items():
+        if len(column) > 1 and column.is_monotonic_increasing and column.is_unique:
+            raise FullfieldError(
+                f"{source} has no time column. If {name} is one, head it `time`; else remove it."
+            )
+    note(f"{source} has no time column, so its rows are taken as independent cases.")
 
 
 def training_record(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:

@@ -20,6 +20,7 @@ from fullfield.methods.auto import Auto
 from fullfield.methods.protocol import Tree
 from fullfield.methods.svdnet import SvdNet
 from fullfield.model import format1
+from fullfield.model.cases import CaseResults
 from fullfield.model.model import Model
 from fullfield.model.validation import Validation
 from fullfield.sensors import Channels, Probe
@@ -63,6 +64,7 @@ def to_tree(model: Model) -> Tree:
             "noise": channels.noise,
             "points": channels.probe.points,
             "shares": channels.probe.shares,
+            "parameters": list(channels.parameters.items()),
         },
         "basis": model.basis.packed,
         "step": model.step,
@@ -79,6 +81,8 @@ def to_tree(model: Model) -> Tree:
             "experts": checked.experts,
             "seconds": checked.seconds,
             "test": checked.test,
+            "cases": checked.cases and checked.cases.to_tree(),
+            "calibrated": checked.calibrated,
         },
     }
 
@@ -101,6 +105,8 @@ def _model_from(tree: Tree, layout: Layout, channels: Channels, basis: Basis) ->
         experts=checked["experts"],
         seconds=checked["seconds"],
         test=checked["test"],
+        cases=CaseResults.from_tree(checked["cases"]) if checked.get("cases") else None,
+        calibrated=checked.get("calibrated", ""),
     )
     return Model(layout, channels, basis, method, tree["step"], validation)
 
@@ -108,7 +114,9 @@ def _model_from(tree: Tree, layout: Layout, channels: Channels, basis: Basis) ->
 def channels_from(tree: Tree) -> Channels:
     labels = tuple(tree["names"]), tuple(tree["sensors"])
     probe = Probe(tree["points"], tree["shares"])
-    return Channels(*labels, tree["variable"], tree["positions"], tree["noise"], probe)
+    return Channels(
+        *labels, tree["variable"], tree["positions"], tree["noise"], probe, dict(tree.get("parameters", ()))
+    )
 
 
 def _layout_tree(layout: Layout) -> Tree:

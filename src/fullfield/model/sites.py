@@ -19,6 +19,7 @@ from fullfield.sensors import Probe, Sensors
 At: TypeAlias = str | PathLike[str] | pd.DataFrame | Sensors | np.ndarray
 EAGER_BYTES = 2**30  # a larger result is computed on demand, in blocks
 BLOCK_BYTES = 2**27
+MARK = "parameter"  # an attribute of the coordinates that hold a parameter, or its std
 
 
 def probe_in(layout: Layout, basis: Basis, positions: np.ndarray) -> Probe:
@@ -118,4 +119,5 @@ def as_table(field: xr.Dataset, clock: Clock) -> pd.DataFrame:
     columns = {
         f"{name}.{v}": field[v].values[:, i] for i, name in enumerate(field["name"].values) for v in field
     }
+    columns |= {str(name): own.values for name, own in field.coords.items() if MARK in own.attrs}
     return pd.DataFrame(columns, field[clock.dim].to_index().rename("time"))

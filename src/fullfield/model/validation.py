@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fullfield.messages import FullfieldError, listing
 from fullfield.metrics import error_table
+from fullfield.model.cases import CaseResults
 
 SIGMAS = np.linspace(0.25, 3, 12)
 NO_NETWORK = "without the network"
@@ -27,6 +29,8 @@ class Validation:
     experts: dict[str, float]  # the weight of each that is in use
     seconds: float = 0  # the cost of the fit
     test: np.ndarray | None = None  # (variable, 4) on the test snapshots of a split
+    cases: CaseResults | None = None
+    calibrated: str = ""  # what a survey found, in words
 
     def table(self, estimator: str = "model") -> pd.DataFrame:
         """MSE, RRMSE and the error relative to the fluctuations, of an estimator or of "test"."""
@@ -53,7 +57,30 @@ class Validation:
             for name in self.estimators[1:]
             if name != "causal"
         )
-        return f"Expect an error of {self.error:.3g}% of the fluctuations ({self.kind}; {', '.join(rivals)})."
+        verdict = (
+            f"Expect an error of {self.error:.3g}% of the fluctuations ({self.kind}; {', '.join(rivals)})."
+        )
+        if not self.cases:
+            return verdict
+        rms, errors = np.sqrt(self.table()["mse"]), self.by_case["error %"].fillna(0)
+        amounts = (
+            f"{name} {rms[name]:.2g} {unit}".strip()
+            for name, unit in zip(self.variables, self.cases.units, strict=True)
+        )
+        known = self.cases.parameters[: self.cases.known]
+        return (
+            f"{verdict} As an RMS{f', with {listing(known)} given' * bool(known)}: {listing(amounts)}. "
+            f"The worst case is {errors.idxmax()}, with {errors.max():.3g}%."
+        )
+
+    @property
+    def by_case(self) -> pd.DataFrame:
+        """Each held-out case by its name: its error and parameters, and the estimates of those not known."""
+        if not self.cases:
+            raise FullfieldError(
+                "This model was fitted to a flow in time with no parameters, so it has no cases."
+            )
+        return self.cases.table(pd.DataFrame(self.history).mean(axis=1).to_numpy())
 
     def to_dict(self) -> dict[str, Any]:
         names = [*self.estimators, *(["test"] if self.test is not None else [])]
@@ -64,6 +91,7 @@ class Validation:
             "errors": errors,
             "experts": self.experts,
             "seconds": self.seconds,
+            **({"cases": self.by_case.to_dict("index")} if self.cases else {}),
         }
 
     def __str__(self) -> str:
@@ -71,6 +99,10 @@ class Validation:
         for name in self.estimators[1:]:
             table[f"{name} %"] = self.table(name)["relative"]
         lines = [self.verdict, "", as_text(table)]
+        if self.cases and self.cases.parameters:
+            lines += ["", as_text(self.cases.summary, "known", 4)]
+        if self.calibrated:
+            lines += ["", f"{self.calibrated} The errors above are those on the simulations."]
         if self.test is not None:
             lines += ["", "On the test snapshots:", as_text(self.table("test").rename(columns=HEADINGS))]
         experts = ", ".join(f"{name} {weight:.0%}" for name, weight in self.experts.items())
@@ -82,5 +114,7 @@ class Validation:
 HEADINGS = {"mse": "MSE", "rrmse": "RRMSE %", "relative": "relative %"}
 
 
-def as_text(table: pd.DataFrame) -> str:
-    return table.rename_axis(None).to_string(float_format="{:.3g}".format, na_rep="-", col_space=10)
+def as_text(table: pd.DataFrame, missing: str = "-", digits: int = 3) -> str:
+    return table.rename_axis(None).to_string(
+        float_format=f"{{:.{digits}g}}".format, na_rep=missing, col_space=10
+    )

@@ -1,12 +1,26 @@
-"""Minimising a cost that is dear to evaluate and has no gradient."""
+"""Minimising a cost that has no gradient at hand."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 import numpy as np
 
 MOST_MOVES = 6  # along one coordinate at one step length, which bounds the number of evaluations
 LEAST_GAIN = 3e-4  # relative to the cost: a held-out error does not resolve less
+DIFFERENCE = 1e-4  # for a gradient: the likelihood of a smooth process has few exact digits
+ITERATIONS, SETTLED = 40, 1e-6  # the most, and the relative gain under which they end
+
+
+def likeliest(
+    deviance: Callable[[np.ndarray], float], starts: Iterable[np.ndarray], bounds: Sequence[Sequence[float]]
+) -> tuple[np.ndarray, float]:
+    """The best of the minima near the `starts`, and its value. For a smooth cost with long ridges."""
+    from scipy.optimize import minimize
+
+    options = {"eps": DIFFERENCE, "maxiter": ITERATIONS, "ftol": SETTLED}
+    found = (minimize(deviance, start, method="L-BFGS-B", bounds=bounds, options=options) for start in starts)
+    best = min(found, key=lambda result: result.fun)
+    return best.x, float(best.fun)
 
 
 def coordinate_search(

@@ -6,7 +6,9 @@ import numpy as np
 
 from fullfield.basis import Survey, centred, fair_sample
 from fullfield.field import Field, Layout
+from fullfield.field.clock import nearest
 from fullfield.messages import FullfieldError, note
+from fullfield.reduced.cases import Cases
 from fullfield.reduced.domain import units_of
 from fullfield.reduced.lines import Axis
 from fullfield.reduced.pairing import Scaling, calibrate, timeline
@@ -90,19 +92,29 @@ def prepare(
     channels: Channels,
     recorded: list[Record] | None = None,
     seed: int = 0,
+    cases: Cases | None = None,
 ) -> tuple[Training, Scaling]:
-    """`recorded` has the real readings, of all runs or of each. Without them the field is sampled."""
+    """`recorded` has the real readings, of all runs or of each. Without them the field is sampled.
+
+    The `cases` are those of the field's runs, in order. Their parameters are the last channels.
+    """
     if not survey.varying.any():
         raise FullfieldError(f"{field.source} is the same in every snapshot; there is nothing to learn.")
-    values = _at_channels(survey, channels)
+    values, runs = _at_channels(survey, channels), np.unique(field.runs, return_inverse=True)[1]
+    if cases:
+        values[:, channels.is_parameter] = cases.values[runs]
     anomalies, mean, _ = centred(values, float)
     units = units_of(survey.scales, channels.variable, mean, anomalies.std(0))
     gain, stated = np.r_[1 / units, 0][channels.variable], np.nan_to_num(channels.noise)
+    gain[channels.is_parameter] = 1 / anomalies[:, channels.is_parameter].std(0)
     clean = anomalies * gain
     times, record = timeline(field, recorded)
     if record is None:
         record, scaling, found = Record(times, values), Scaling(mean, gain), np.zeros(len(gain))
     else:
+        record.values[:, channels.is_parameter] = values[:, channels.is_parameter][
+            nearest(times, record.times)
+        ]
         measured = np.where(np.isnan(_at_channels(survey.unfilled or survey, channels)), np.nan, clean)
         scaling, found = calibrate(measured, record.at(times), gain, channels, field.source)
         clean = np.where(channels.placed, clean, np.nan_to_num(scaling(record.at(times))))
@@ -110,6 +122,8 @@ def prepare(
     noise = np.maximum(found, stated * abs(scaling.gain))
     lacking = np.sqrt(noise**2 - found**2) * channels.placed
     readings = scaling(record.values) + lacking * np.random.default_rng(seed).normal(size=record.values.shape)
+    if cases:
+        readings[:, np.flatnonzero(channels.is_parameter)[cases.known :]] = np.nan
     training = Training(
         layout=field.layout,
         survey=survey,
@@ -117,7 +131,7 @@ def prepare(
         times=times,
         step=field.step,
         follows=field.follows,
-        runs=np.unique(field.runs, return_inverse=True)[1],
+        runs=runs,
         sample=plan.sample if plan.periodic else _lively(survey, plan.sample),
         shift=plan.shift,
         periodic=plan.periodic,

@@ -70,6 +70,12 @@ class Training(Memo):
         """Whether work on a fold is mostly matrix products, which gain from threads."""
         return self.survey.rank > LARGE_RANK
 
+    @property
+    def run_scores(self) -> np.ndarray:
+        """(run, mode): the mean scores of each."""
+        starts = np.flatnonzero(np.diff(self.runs, prepend=-1))
+        return np.add.reduceat(self.scores, starts) / np.bincount(self.runs)[:, None]
+
     def with_channels(self, index: np.ndarray) -> "Training":
         return replace(
             self,

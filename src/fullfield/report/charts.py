@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
@@ -14,10 +15,12 @@ from fullfield.field import Layout
 from fullfield.methods.svdnet import SvdNet
 from fullfield.model import Model
 from fullfield.model.validation import SIGMAS
+from fullfield.numerics import holdout
 from fullfield.placement import Placement
 from fullfield.report.panels import Figure, plain, styled, with_units
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]  # Okabe and Ito's
+MOST_NAMES, LONGEST_NAME = 40, 16  # that fit under a chart
 ERROR = "error, % of the fluctuations"
 
 
@@ -26,8 +29,14 @@ def charts_of(result: Model | Score | Placement) -> dict[str, Callable[[], Figur
     charts: dict[str, Callable[[], Figure]] = {}
     if isinstance(result, Model):
         checked = result.validation
-        if np.isfinite(checked.history).any():
+        if checked.cases and checked.cases.steady:
+            charts["cases"] = partial(_by_case, result.layout, checked.cases.names, checked.history)
+        elif np.isfinite(checked.history).any():
             charts["history"] = partial(_history, result.layout, checked.times, checked.history)
+        if checked.cases and checked.cases.known < len(checked.cases.parameters):
+            charts["parameters"] = partial(
+                _parameters, checked.by_case, checked.cases.parameters[checked.cases.known :]
+            )
         if checked.coverage.any() and len(checked.times) > 1:
             charts["calibration"] = partial(_calibration, ["all variables"], checked.coverage[None])
         if (checked.spectrum > 0).any():
@@ -83,6 +92,31 @@ def _history(layout: Layout, times: np.ndarray, errors: np.ndarray) -> Figure:
         return _chart(clock.units if clock.dated else with_units("time", clock.attrs), ERROR, times, lines)[0]
     canvas, axes = _chart("date", ERROR, labels, lines)
     axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    return canvas
+
+
+def _by_case(layout: Layout, names: tuple[str, ...], errors: np.ndarray) -> Figure:
+    lines = dict(zip(layout.variables, errors.T, strict=True))
+    canvas, axes = _chart("case", ERROR, np.arange(len(names)), lines)
+    for line in axes.lines:
+        line.set(linestyle="", marker="o")
+    shown = holdout.thinned(np.arange(len(names)), MOST_NAMES)
+    axes.set_xticks(shown, [plain(names[index][-LONGEST_NAME:]) for index in shown], rotation=90, fontsize=7)
+    return canvas
+
+
+def _parameters(table: pd.DataFrame, names: tuple[str, ...]) -> Figure:
+    canvas, axes = _chart("true value, as a share of its range", "estimate", np.arange(2.0), {}, log=False)
+    axes.plot([0, 1], [0, 1], "--", color="#6e7781", lw=1)
+    marks = []
+    for name in names:
+        lowest, span = table[name].min(), np.ptp(table[name]) or 1
+        truth, estimate = ((table[column] - lowest) / span for column in (name, f"{name} estimate"))
+        marks.append(
+            axes.errorbar(truth, estimate, holdout.BAND * table[f"{name} std"] / span, fmt="o", ms=3, lw=0.8)
+        )
+    axes.autoscale()
+    canvas.legend(marks, map(plain, names), loc="outside upper center", ncols=4, frameon=False, fontsize=9)
     return canvas
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fullfield.api.cases import as_family
 from fullfield.api.data import Data, SensorSource, as_field
 from fullfield.api.fitting import fit, readings_during, split_rows
 from fullfield.api.scoring import Score, compare
@@ -15,6 +16,7 @@ from fullfield.field.clock import nearest
 from fullfield.messages import FullfieldError, log
 from fullfield.model import Model, Validation
 from fullfield.placement import Placement
+from fullfield.sensors import Sensors
 
 READING_OPTIONS = ("readings", "time_scale", "seed")
 LONGEST_RECORD = 64  # snapshots whose readings go into the pictures
@@ -25,7 +27,7 @@ REFITTED = {
 
 
 def held_out(
-    result: Model | Placement, data: Data, sensors: SensorSource, options: dict[str, Any]
+    result: Model | Placement, data: Data, sensors: SensorSource | None, options: dict[str, Any]
 ) -> tuple[Score, Model, str]:
     """A score of two snapshots, the model behind it, and in what sense they are held out.
 
@@ -33,7 +35,12 @@ def held_out(
     """
     method = result.method.name if isinstance(result, Model) else "auto"
     options = options | {"method": method, "vars": result.layout.variables}
-    field = as_field(data, options["vars"], options.get("periodic"), options.pop("during", None))
+    selection = options["vars"], options.get("periodic"), options.pop("during", None)
+    if method == "auto":
+        located = [] if sensors is None else Sensors.read(sensors).columns
+        field, cases = as_family(data, options.get("cases"), options.get("known"), located, *selection)
+    else:
+        field, cases = as_field(data, *selection), None
     _, used, tested = split_rows(field, options.pop("split", None), method)
     rows = np.arange(len(field))
     if isinstance(result, Model) and not _fitted_to(field, result.validation):
@@ -52,7 +59,7 @@ def held_out(
     truth = record.select(np.unique([len(record) // 2, len(record) - 1])).loaded()
     with _quiet():
         table = readings_during(
-            record, model, sensors, **{k: options[k] for k in READING_OPTIONS if k in options}
+            record, model, sensors, cases=cases, **{k: options[k] for k in READING_OPTIONS if k in options}
         )
         times = record.layout.clock.numbers(table.index)
         first, last = times[nearest(times, truth.times[[0, -1]])]
@@ -74,7 +81,7 @@ def _of_last_run(field: Field, rows: np.ndarray) -> np.ndarray:
     return rows[field.runs[rows] == field.runs[rows[-1]]][-LONGEST_RECORD:]
 
 
-def _refit(field: Field, sensors: SensorSource, options: dict[str, Any]) -> Model:
+def _refit(field: Field, sensors: SensorSource | None, options: dict[str, Any]) -> Model:
     log.info("Fitting without the last snapshots, for the report's pictures...")
     if isinstance(options.get("readings"), list | tuple):
         options = options | {"readings": options["readings"][: field.runs[-1] + 1]}

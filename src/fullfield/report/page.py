@@ -15,7 +15,7 @@ from fullfield.api.data import Data, SensorSource
 from fullfield.api.scoring import Score
 from fullfield.io.output import whole
 from fullfield.messages import FullfieldError, listing, note
-from fullfield.model import Model, load
+from fullfield.model import Model, Validation, load
 from fullfield.model.validation import NO_SKILL
 from fullfield.placement import Placement
 from fullfield.report.charts import charts_of
@@ -26,7 +26,7 @@ from fullfield.report.view import View
 
 _TEMPLATES = Environment(loader=PackageLoader("fullfield.report", ""), autoescape=True)
 html: Any = _TEMPLATES.get_template("page.html").module
-MOST_VARIABLES = 6
+MOST_VARIABLES, MOST_CASES = 6, 100
 ROWS = {
     "model": "This model",
     "test": "This model, on test snapshots",
@@ -36,6 +36,11 @@ ROWS = {
 }
 CAPTIONS = {
     "history": ("Error in time", "The error of each snapshot that the verdict rests on."),
+    "cases": ("Error by case", "Of each run, when it was held out."),
+    "parameters": (
+        "Parameters",
+        "Each estimate against its truth, with its 95% band, as shares of the range.",
+    ),
     "calibration": ("Error bars", "Above the dashed Gaussian curve they are cautious."),
     "spectrum": ("POD spectrum", "The faster it falls, the fewer sensors the flow needs."),
     "training": ("Training", "The weights of the epoch with the lowest validation loss are kept."),
@@ -75,7 +80,7 @@ def write_report(
     """
     check_report(path, inputs := list(inputs))
     if isinstance(result, Model):
-        if (data is None) != (sensors is None):
+        if (data is None) != (sensors is None) and not result.sensors.is_parameter.all():
             raise FullfieldError("Give write_report both the data and the sensors that fit got, or neither.")
         title, body = "Reconstruction model", _of_model(result, data, sensors, options)
     elif isinstance(result, Score):
@@ -104,6 +109,7 @@ def _of_model(model: Model, data: Data | None, sensors: Any, options: dict[str, 
         table.join(checked.table()[["rrmse", "mse"]].rename(columns=str.upper).add_prefix("Model's ")).T
     )
     yield html.text(MEASURE.format("the training mean"), "aside")
+    yield from _cases(checked)
     yield from _held_out(model, view, data, sensors, options)
     yield from _sensors(model, view)
     yield from _charts(model)
@@ -111,6 +117,16 @@ def _of_model(model: Model, data: Data | None, sensors: Any, options: dict[str, 
     about = f"{repr(model).splitlines()[0]}. Fitted in {checked.seconds:.1f} s"
     yield html.heading("The model")
     yield html.text(about + (f"; experts: {experts}." if experts else "."))
+
+
+def _cases(checked: Validation) -> Iterator[str]:
+    if checked.calibrated:
+        yield html.text(f"{checked.calibrated} The errors on this page are those on the simulations.")
+    if checked.cases:
+        table = checked.by_case.sort_values("error %", ascending=False)
+        yield html.heading("Each case")
+        yield html.text("The worst first. Each was estimated by a model that had not seen it.")
+        yield _table(table[:MOST_CASES].round({"error %": 2}), 4)
 
 
 def _of_score(score: Score, model: Model | None) -> Iterator[str]:
@@ -169,6 +185,8 @@ def _held_out(
         yield html.text(message)
     else:
         headings = ["Snapshot", "The last snapshot"][: len(score.sums)]
+        if np.isnan(model.step):
+            headings = [f"Case {score.truth.run_names[run]}" for run in score.truth.runs]
         yield from _snapshots(score, view, dict(enumerate(headings)), how, model)
 
 
@@ -191,7 +209,7 @@ def _snapshots(
         errors = _errors(score).iloc[row]
         error = errors.mean()
         facts = [
-            moment(layout.clock, score.truth.times[row]),
+            moment(layout.clock, score.truth.times[row]) * bool(model is None or model.step > 0),
             f"error {error:.3g}%" * bool(error >= 0),
             view.remarks,
         ]
@@ -214,8 +232,13 @@ def _errors(score: Score) -> pd.DataFrame:
 
 
 def _sensors(result: Model | Placement, view: View) -> Iterator[str]:
+    if isinstance(result, Model) and result.sensors.is_parameter.all():
+        return
     yield html.heading("Sensors")
-    if isinstance(result, Model) and not (placed := result.sensors.placed).all():
+    if (
+        isinstance(result, Model)
+        and not (placed := result.sensors.placed | result.sensors.is_parameter).all()
+    ):
         yield html.text(f"With no position in the field: {listing(np.array(result.channels)[~placed], 40)}.")
     if not (sensors := placed_sensors(result)):
         return

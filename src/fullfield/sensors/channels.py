@@ -1,12 +1,12 @@
 """Sensors as channels: one for each number that they record."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fullfield.field import Field, Layout
-from fullfield.field.understand import find_variables, words
+from fullfield.field.understand import find_name, find_variables, words
 from fullfield.messages import FullfieldError, listing
 from fullfield.sensors.probe import Probe
 from fullfield.sensors.table import Sensors
@@ -24,6 +24,7 @@ class Channels:
     positions: np.ndarray  # (channel, axis)
     noise: np.ndarray  # the stated standard deviation, or NaN
     probe: Probe
+    parameters: dict[str, str] = field(default_factory=dict)  # the last channels, each with its unit or ""
 
     @classmethod
     def of(cls, sensors: Sensors, layout: Layout, recorded: bool = False) -> "Channels":
@@ -67,6 +68,36 @@ class Channels:
         channels._refuse_blind(f"{sensors.source}: outside the domain ({extent})")
         return channels
 
+    @classmethod
+    def of_parameters(cls, units: dict[str, str], layout: Layout, sensors: "Channels | None") -> "Channels":
+        """The `sensors`, and then a channel for each parameter."""
+        names, nowhere = tuple(units), np.full((len(units), len(layout.axes)), np.nan)
+        own = cls(
+            names, names, np.full(len(names), -1), nowhere, nowhere[:, 0], Probe.at(layout, nowhere), units
+        )
+        if sensors is None:
+            return own
+        if shared := [name for name in names if find_name(name, {*sensors.names, *sensors.sensors})]:
+            raise FullfieldError(f"{listing(shared)} is both a sensor and a parameter. Rename one of them.")
+        corners = (0, len(names)), (0, 0)
+        return cls(
+            sensors.names + names,
+            sensors.sensors + names,
+            np.r_[sensors.variable, own.variable],
+            np.r_[sensors.positions, nowhere],
+            np.r_[sensors.noise, own.noise],
+            Probe(np.pad(sensors.probe.points, corners), np.pad(sensors.probe.shares, corners)),
+            units,
+        )
+
+    @property
+    def is_parameter(self) -> np.ndarray:
+        return np.arange(len(self)) >= len(self) - len(self.parameters)
+
+    def parameter_columns(self, std: bool) -> list[str]:
+        """Their names in an output."""
+        return [*self.parameters, *(f"{name}_std" for name in self.parameters if std)]
+
     def __len__(self) -> int:
         return len(self.names)
 
@@ -89,6 +120,7 @@ class Channels:
             self.positions[index],
             self.noise[index],
             self.probe.take(index),
+            {name: unit for name, unit in self.parameters.items() if name in names},
         )
 
     def corners(self, columns: Sequence[np.ndarray], points: slice) -> np.ndarray:

@@ -31,6 +31,7 @@ class Record:
     values: np.ndarray
     roaming: tuple[Roaming | None, ...] = ()  # one for each time, if any sensor moves
     ahead: int = 0  # the last so many rows are empty, to be forecast
+    independent: bool = False  # whether the rows are separate cases, which say nothing of each other
 
     @cached_property
     def step(self) -> float:

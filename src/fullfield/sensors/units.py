@@ -37,26 +37,30 @@ def codes_in(table: pd.DataFrame) -> np.ndarray:
 def column_conversions(
     columns: Iterable[object], channels: Channels, layout: Layout, source: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A factor and an offset for each column. A channel that is no part of the field has no unit."""
+    """A factor and an offset for each column. A sensor that is no part of the field has no unit."""
     headings = [str(column).strip() for column in columns]
     factors, offsets = np.ones(len(headings)), np.zeros(len(headings))
     if not any(split_unit(heading)[1] for heading in headings):
         return factors, offsets
     found = find_columns(headings, channels.names, channels.aliases, source)
     with gathered():
-        for channel in np.flatnonzero((found >= 0) & channels.placed):
+        for channel in np.flatnonzero((found >= 0) & (channels.placed | channels.is_parameter)):
             at = found[channel]
             if headings[at].casefold() in (
                 channels.names[channel].casefold(),
                 channels.sensors[channel].casefold(),
             ):
                 continue  # the brackets belong to the sensor's name
-            variable = layout.variables[channels.variable[channel]]
             unit = split_unit(headings[at])[1]
             if unit and headings[at].endswith(")") and not is_known(unit):  # round brackets also hold remarks
                 remark(source, f"({unit}) is no known unit, so it converts nothing")
                 continue
-            convert = _to_variable(unit, variable, layout, source)
+            name = (
+                layout.variables[channels.variable[channel]]
+                if channels.placed[channel]
+                else channels.names[channel]
+            )
+            convert = _conversion(unit, channels.parameters.get(name) or _unit_of(name, layout), name, source)
             factors[at], offsets[at] = convert.factor, convert.offset
     return factors, offsets
 
@@ -67,7 +71,7 @@ def _long_in_field_units(table: pd.DataFrame, layout: Layout, source: str) -> pd
     for column in {"value", "noise"} & set(units) & set(table.columns):
         for word in table["variable"].unique():
             if variable := find_name(word, layout.variables):
-                convert = _to_variable(units[column], variable, layout, source)
+                convert = _conversion(units[column], _unit_of(variable, layout), variable, source)
                 convert = convert if column == "value" else Conversion(convert.factor)
                 rows = (table["variable"] == word).to_numpy()
                 table.loc[rows, column] = convert(table[column].to_numpy()[rows])
@@ -76,8 +80,11 @@ def _long_in_field_units(table: pd.DataFrame, layout: Layout, source: str) -> pd
     return table
 
 
-def _to_variable(given: str, variable: str, layout: Layout, source: str) -> Conversion:
-    wanted = layout.attrs[variable].get("units")
+def _unit_of(variable: str, layout: Layout) -> str | None:
+    return layout.attrs.get(variable, {}).get("units")
+
+
+def _conversion(given: str, wanted: str | None, variable: str, source: str) -> Conversion:
     if not is_stated(given) or given == wanted:
         return Conversion()
     if not is_stated(wanted):

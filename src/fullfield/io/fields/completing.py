@@ -7,6 +7,7 @@ with `messages.remark`, and `formats.open_field` gathers those, so that each is 
 import numpy as np
 import xarray as xr
 
+from fullfield.field.runs import CASE_AXES
 from fullfield.field.times import time_dimension, with_stated_times
 from fullfield.field.understand import position_variables
 from fullfield.io.fields.hints import Hints
@@ -42,7 +43,7 @@ def _counts_in(times: np.ndarray, dt: float) -> bool:
 
 def _axes(ds: xr.Dataset, time: str | None, hints: Hints, source: object) -> dict[str, np.ndarray]:
     fullest = max(ds.data_vars.variables.values(), key=lambda variable: (variable.ndim, variable.size))
-    space = [str(dim) for dim in fullest.dims if dim not in (time, "point")]
+    space = [str(dim) for dim in fullest.dims if dim not in (time, "point", *CASE_AXES)]
     if named := [dim for dim in space if dim in ds.coords and ds.variables[dim].dtype.kind in "OSUT"]:
         remark(
             source, f"{listing(named)} has labels and no positions, so it is taken as an axis counted from 0"

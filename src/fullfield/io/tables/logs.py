@@ -42,8 +42,12 @@ def is_time(cell: str) -> bool:
     return is_date(cell) or seconds(cell) is not None if value is None else not math.isnan(value)
 
 
-def no_time_column(source: str) -> FullfieldError:
-    return FullfieldError(f"{source} has no time column. Readings need a header such as time,a.u,a.v.")
+class NoTimeColumn(FullfieldError):
+    pass
+
+
+def no_time_column(source: str) -> NoTimeColumn:
+    return NoTimeColumn(f"{source} has no time column. Readings need a header such as time,a.u,a.v.")
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 import numpy as np
 
@@ -58,7 +58,9 @@ def find_columns(
     return found
 
 
-def report_unmatched(names: Sequence[str], channels: Sequence[str], found: np.ndarray, source: str) -> None:
+def report_unmatched(
+    names: Sequence[str], channels: Sequence[str], found: np.ndarray, source: str, optional: Container[str]
+) -> None:
     if (found < 0).all():
         raise FullfieldError(
             f"{source}: no column matches a sensor. "
@@ -66,5 +68,7 @@ def report_unmatched(names: Sequence[str], channels: Sequence[str], found: np.nd
         )
     if extra := np.setdiff1d(np.arange(len(names)), found).tolist():
         note(f"{source}: ignored the columns that match no sensor: {listing(names[at] for at in extra)}.")
-    if absent := [channel for channel, at in zip(channels, found, strict=True) if at < 0]:
+    if absent := [
+        channel for channel, at in zip(channels, found, strict=True) if at < 0 and channel not in optional
+    ]:
         note(f"{source} has no column for {listing(absent)}; the other channels are used.")

@@ -1,6 +1,6 @@
 """Readings: a table of channels in time, from a file, a DataFrame or a live stream."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fullfield.field.missing import MISSING_FROM
+from fullfield.field.runs import CASE_AXES
 from fullfield.io.cells import as_text, clean, decimal_mark, keyword, number, numbers, split_unit
 from fullfield.io.delimited import refuse_repeats, split, wrong_width
 from fullfield.io.headings import is_counter, time_columns
 from fullfield.io.tables import functions, labview, probes, rigs
 from fullfield.io.tables.logs import (
     LogFormat,
+    NoTimeColumn,
     is_time,
     lines_of,
     no_time_column,
@@ -21,7 +23,7 @@ from fullfield.io.tables.logs import (
     read_tidy_log,
 )
 from fullfield.io.tables.matching import find_columns, report_unmatched
-from fullfield.io.tables.sensors import Table, table_text
+from fullfield.io.tables.sensors import Table, read_cells, table_text
 from fullfield.io.tables.timeline import TimeReader, one_row_per_time
 from fullfield.io.text import decode
 from fullfield.messages import FullfieldError, listing, note
@@ -58,6 +60,22 @@ def read_readings(
         table.index = clock.on_training_clock(table.index)
     table.index.name = "time"
     table.attrs["source"] = label
+    return table
+
+
+def read_cases_or_readings(source: Table, **clock: Any) -> pd.DataFrame:
+    """As `read_readings`; but rows with no time are numbered from 0, and `attrs["untimed"]` says so."""
+    try:
+        return read_readings(source, **clock)
+    except NoTimeColumn:
+        raw, mark, label = read_cells(source, "the readings", "time,a.u,a.v")
+        if raw.empty or is_long(raw):
+            raise
+    names = [clean(str(name)) for name in raw.columns.tolist()]
+    refuse_repeats(names, label)
+    raw = raw.set_axis(["" if name.lower() in CASE_AXES else name for name in names], axis=1)
+    table = _floats(raw.set_axis(pd.Index(np.arange(len(raw), dtype=float), name="time")), mark, label)
+    table.attrs = {"source": label, "untimed": True}
     return table
 
 
@@ -157,12 +175,16 @@ def _floats(raw: pd.DataFrame, mark: str, source: str) -> pd.DataFrame:
 
 
 def match_columns(
-    columns: Iterable[object], channels: Sequence[str], aliases: Mapping[str, str], source: str
+    columns: Iterable[object],
+    channels: Sequence[str],
+    aliases: Mapping[str, str],
+    source: str,
+    optional: Container[str] = (),
 ) -> np.ndarray:
     """Each channel's column index, or -1. `aliases` maps a sensor's name to its only channel."""
     names = [str(column).strip() for column in columns]
     found = find_columns(names, channels, aliases, source)
-    report_unmatched(names, channels, found, source)
+    report_unmatched(names, channels, found, source, optional)
     return found
 
 

@@ -38,7 +38,7 @@ _SUMMARY = re.compile(
     re.IGNORECASE,
 )
 _ROUNDING = 0.01  # relative: a sheet shows its statistics with few digits
-_KEYWORDS = frozenset([*_OWN_COLUMNS, *_NUMERIC])
+_KEYWORDS = frozenset([*_OWN_COLUMNS, *_NUMERIC, "case"])
 
 
 def table_text(path: Path, wanted: Callable[[str], bool]) -> str:
@@ -69,17 +69,11 @@ def read_sensors(source: Table) -> pd.DataFrame:
 
     `attrs["units"]` holds the units that the headings gave, and `attrs["source"]` the file's name.
     """
-    mark, units = ".", {}
-    if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() in rigs.PARQUET:
-        source = rigs.read_parquet(Path(source))
-    if isinstance(source, pd.DataFrame):
-        label, units = source.attrs.get("source", "the sensor table"), dict(source.attrs.get("units", {}))
-        raw = source.reset_index() if any(set(source.index.names) - set(source.columns)) else source
-    elif probes.is_probes(path := Path(source)):
-        label, raw = path.name, probes.read_probes(path)[0]
+    if not isinstance(source, pd.DataFrame) and probes.is_probes(path := Path(source)):
+        raw, mark, label = probes.read_probes(path)[0], ".", path.name
     else:
-        label = path.name
-        raw, mark = _read_cells(table_text(path, lambda text: _find_header(text)[0].known > 0), label)
+        raw, mark, label = read_cells(source, "the sensor table", "name,x,y")
+    units = dict(raw.attrs.get("units", {}))
     if raw.empty:
         raise FullfieldError(
             f"{label} lists no sensors. It needs a header such as name,x,y and a row for each."
@@ -102,6 +96,18 @@ def read_sensors(source: Table) -> pd.DataFrame:
     table.insert(0, "name", [name or next(spare) for name in given])
     table.attrs = {"source": label, "units": units}
     return table
+
+
+def read_cells(source: Table, what: str, example: str) -> tuple[pd.DataFrame, str, str]:
+    """Any table with a header and no times: its cells, its decimal mark, and its name for messages."""
+    if not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() in rigs.PARQUET:
+        source = rigs.read_parquet(Path(source))
+    if isinstance(source, pd.DataFrame):
+        raw = source.reset_index() if any(set(source.index.names) - set(source.columns)) else source
+        return raw, ".", source.attrs.get("source", what)
+    path = Path(source)
+    text = table_text(path, lambda text: _find_header(text)[0].known > 0)
+    return *_read_cells(text, path.name, example), path.name
 
 
 def _summary_rows(table: pd.DataFrame, names: list[str]) -> list[int]:
@@ -156,12 +162,12 @@ def _find_header(text: str) -> tuple[Header, int]:
     return headers[at], at
 
 
-def _read_cells(text: str, source: str) -> tuple[pd.DataFrame, str]:
+def _read_cells(text: str, source: str, example: str) -> tuple[pd.DataFrame, str]:
     """The cells under the header as text, and the decimal mark."""
     header, at = _find_header(text)
     names, body = header.names, "".join(text.split("\n", at + 1)[at + 1 :])
     if all(number(name) is not None for name in names) or (not header.known and decimal_mark(names)):
-        raise FullfieldError(f"{source} has no header. Add a first row such as name,x,y.")
+        raise FullfieldError(f"{source} has no header. Add a first row such as {example}.")
     rows = []
     for cells in split_all(body, header.separator, source):
         is_comment = COMMENT.match(cells[0]) and not cells[0][1:].isdigit()  # "#3" is a name

@@ -22,12 +22,14 @@ from fullfield.methods.auto.posterior import Posterior
 from fullfield.methods.protocol import Points
 from fullfield.numerics import holdout, kernels
 from fullfield.numerics.gaussian import TINY
+from fullfield.reduced.cases import Parameters
 from fullfield.reduced.domain import Domain, Region
 
 USUAL_RANGE = 1.2  # within which the filter's expected error varies in a familiar record
 UNEVEN = 0.05  # of its mean error, an expert may have even where the filter is exact, as at a sensor
 UNSEEN = 4  # times the surprise, for a variable with no sensor: its mean may have moved with its amplitude
 MOST_SURPRISE = 9  # a variance: an unseen variable may be 3 RMS off, but readings do not say how far
+PER_COORDINATE = 0.5  # of the fluctuations: about what a flow changes by over half a parameter's range
 OUTSIDE = 4  # standard deviations of its noise by which a reading must pass a bound to lift it
 LIFT = 10  # times a reading's excess, by which the bound gives way: the peak may lie between sensors
 BOUND_ROUNDING = 1e-4  # scaled
@@ -44,6 +46,8 @@ class Blend:
     calibration: Calibration
     bounds: np.ndarray  # (variable, 2)
     overlay: Overlay | None = None
+    parameters: Parameters | None = None
+    extrapolates: bool = False  # whether the experts' own variance grows outside the parameters' range
 
     @property
     def domain(self) -> Domain:
@@ -55,7 +59,18 @@ class Blend:
 
     @cached_property
     def unfamiliar(self) -> np.ndarray:
-        return np.array([row.unfamiliar for row in self.posterior.rows])
+        unfamiliar = np.array([row.unfamiliar for row in self.posterior.rows])
+        if self.parameters:
+            unfamiliar |= self.parameters.excess.any(1)
+        if self.extrapolates and self.posterior.discrepancies:
+            unfamiliar |= self.posterior.discrepancies.level.any(1)
+        return unfamiliar
+
+    @property
+    def nearest_coefficients(self) -> np.ndarray:
+        """Those of the experts that have any, and the filter's in place of the others'."""
+        lacking = self.weights @ [prediction.coefficients is None for prediction in self.predictions]
+        return self._coefficients + lacking[:, None] * self.posterior.track.coefficients
 
     @cached_property
     def strain(self) -> np.ndarray:
@@ -81,6 +96,8 @@ class Blend:
             variance = self._calibrated_variance(rows, region)
         if (amplitude := self.posterior.amplitude[rows]).max() > 1:
             variance *= np.square(amplitude).astype(variance.dtype)[:, None, None]
+        if self.calibration.floor is not None:
+            variance += self.calibration.floor[:, None].astype(variance.dtype)
         self._add_surprise(variance, rows, region)
         self._add_disputes(variance, rows, region)
         if self.posterior.discrepancies:
@@ -227,6 +244,8 @@ class Blend:
         unplaced, anywhere = power[:, -1:], power.max(1, keepdims=True)
         measured = np.isin(np.arange(len(domain.units)), domain.group)
         surprise = np.array([[self.posterior.rows[row].surprise] for row in rows])
+        if self.parameters and not self.extrapolates:
+            surprise += np.square(PER_COORDINATE * self.parameters.excess[rows]).sum(1, keepdims=True)
         surprise = np.where(measured, surprise + unplaced, UNSEEN * surprise + anywhere).clip(
             max=MOST_SURPRISE
         )

@@ -23,6 +23,9 @@ class Calibration:
     points: np.ndarray  # a sample of the field's points; none if the factors hold everywhere
     pattern: np.ndarray  # (variable, sample point): a further factor, to be averaged over the nearest points
     strain: float = 1.0  # the typical `Blend.strain` of the held-out rows: over 1 if they had gaps
+    floor: np.ndarray | None = (
+        None  # by variable: the scaled variance that a survey left of a plant's own error
+    )
 
     @classmethod
     def uniform(cls, factors: np.ndarray) -> Self:
@@ -69,11 +72,12 @@ class Calibration:
             "points": self.points,
             "pattern": self.pattern,
             "strain": self.strain,
+            "floor": self.floor,
         }
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
-        return cls(tree["factors"], tree["points"], tree["pattern"], tree["strain"])
+        return cls(tree["factors"], tree["points"], tree["pattern"], tree["strain"], tree.get("floor"))
 
 
 class _Smoothing:

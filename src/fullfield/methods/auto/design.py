@@ -10,6 +10,7 @@ import numpy as np
 from fullfield.methods.auto.calibration import Calibration
 from fullfield.methods.auto.experts.dynamics import Smoother
 from fullfield.methods.auto.experts.protocol import Expert
+from fullfield.methods.auto.family.reading import Reader
 from fullfield.methods.auto.limits import Limits
 from fullfield.methods.auto.method import Auto, Stack
 from fullfield.methods.auto.posterior import Mode
@@ -35,6 +36,7 @@ class Design:
     limits: Limits
     stacks: dict[Mode, Stack]
     learners: dict[str, Learner] = field(default_factory=dict)
+    reader: Reader | None = None  # for the whole data alone
 
     @classmethod
     def of_filter(cls, data: Training, evolution: Evolution) -> Self:
@@ -56,6 +58,7 @@ class Design:
             bounds=self.bounds,
             experts={name: learnt(learner, fold) for name, learner in self.learners.items()},
             stacks=self.stacks,
+            reader=self.reader if fold is self.data.whole else None,
         )
 
     def _state_space(self, fold: Fold) -> StateSpace:

@@ -6,6 +6,7 @@ process of Banerjee, Gelfand, Finley and Sang, 2008); what those cannot resolve 
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ CORRELATION = kernels.Matern(length=1)  # in sensor pitches
 UNIFORM = 4  # the uniform part's variance over the local part's: a new free stream is the commonest change
 NUGGET = 1e-4  # unresolved even at a landmark, which keeps the filter well conditioned
 MOST_STATES = 128  # over all variables: the filter's cost grows with their cube
+
+
+class Discrepancies(NamedTuple):
+    """By row and variable, scaled."""
+
+    level: np.ndarray
+    mean: np.ndarray  # with an axis of landmarks: the weights of `Shapes`
+    variance: np.ndarray  # of those
 
 
 def _covariance(left: np.ndarray, right: np.ndarray) -> np.ndarray:

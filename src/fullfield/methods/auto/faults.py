@@ -15,7 +15,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fullfield.methods.auto.limits import LEAST_SCORE, NEGLIGIBLE, Limits
+from fullfield.methods.auto.limits import LEAST_SCORE, Limits
 from fullfield.methods.auto.residuals import Residuals
 from fullfield.numerics import kernels
 from fullfield.reduced.domain import Domain
@@ -49,6 +49,7 @@ class FaultDetector:
     ) -> None:
         self.domain, self.suspectable, self.count = domain, ~trusted, len(trusted)
         self.score_limit, self.reading_limit, self.energy_limit = limits.score, limits.reading, limits.energy
+        self.negligible = limits.negligible
         # Under this, neither a reading's own score nor its channel's energy can make it a suspect.
         self.calm_score = min(LEAST_SCORE, np.sqrt(self.energy_limit.min()))
         self.aside = np.zeros(self.count, bool) if faulty is None else faulty.copy()
@@ -116,7 +117,7 @@ class FaultDetector:
         lasting = np.sqrt(energy / self.energy_limit)
 
         # A negligible difference makes no suspect, nor does it clear one whose error comes and goes.
-        matters = abs(values + discrepancy) > NEGLIGIBLE
+        matters = abs(values + discrepancy) > self.negligible
         sudden = np.maximum(spike, outsize) * matters
         lasting *= matters | self.aside
         return np.maximum(sudden, lasting) * self.suspectable

@@ -10,7 +10,9 @@ from fullfield.methods.auto.calibration import Calibration
 from fullfield.methods.auto.design import Design, Learner, learnt
 from fullfield.methods.auto.experts import EXPERTS
 from fullfield.methods.auto.experts.dynamics import Smoother
+from fullfield.methods.auto.experts.family import Family
 from fullfield.methods.auto.experts.protocol import Contest
+from fullfield.methods.auto.family.reading import Reader
 from fullfield.methods.auto.intensity import learn_intensities
 from fullfield.methods.auto.limits import Limits, Statistics
 from fullfield.methods.auto.method import Auto
@@ -19,10 +21,13 @@ from fullfield.methods.auto.posterior import Mode
 from fullfield.methods.auto.validation import FoldRun, Outcome
 from fullfield.numerics import holdout
 from fullfield.numerics.gaussian import TINY
+from fullfield.reduced.cases import Cases, Dependence
 from fullfield.reduced.evolution import Evolution
 from fullfield.reduced.pairing import Scaling
 from fullfield.reduced.training import Fold, Training
 from fullfield.threads import each
+
+MOST_UNEXPLAINED = 0.5  # of the energy: parameters that leave more are no better than any other channels
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,54 @@ class HeldOut:
     estimates: dict[Mode, np.ndarray]
     std: np.ndarray  # of the two-sided estimate
     unexplained: float  # the share of the energy that the causal estimate misses
+    parameters: np.ndarray  # (row, 2, parameter): their values and std
     without_network: np.ndarray | None = None  # the two-sided estimate, if the model has one
 
 
 def fit(
-    data: Training, scaling: Scaling, basis: Basis, budget: Budget, without: tuple[str, ...] = ()
+    data: Training,
+    scaling: Scaling,
+    basis: Basis,
+    budget: Budget,
+    without: tuple[str, ...] = (),
+    cases: Cases | None = None,
 ) -> tuple[Auto, HeldOut]:
+    if cases:
+        dependence = Dependence.learn(cases.values, data.run_scores)
+        sensors = len(data.channels) - len(cases.units)
+        explained = dependence.unexplained < MOST_UNEXPLAINED and Family.name not in without
+        if np.isnan(data.step) and (explained or not sensors):
+            design, held_out = _of_family(data, dependence)
+        else:
+            plain = _of_experts(data.with_channels(np.arange(sensors + cases.known)), budget, without)
+            design, held_out = _with_reader(*plain, dependence)
+    else:
+        design, held_out = _of_experts(data, budget, without)
+    return design.build(design.data.whole).for_service(scaling, basis), held_out
+
+
+def _of_family(data: Training, dependence: Dependence) -> tuple[Design, HeldOut]:
+    design = Design.of_filter(data, Evolution())
+    design = _with_limits(design, [FoldRun.of(design, fold) for fold in data.folds])
+    design = replace(
+        design,
+        limits=design.limits.for_family(),
+        learners={Smoother.name: lambda fold: Smoother(), Family.name: partial(Family.learn, dependence)},
+        stacks={mode: replace(stack, weights={Family.name: 1.0}) for mode, stack in design.stacks.items()},
+    )
+    return _with_calibration(design, data.folds, tuple(Mode))
+
+
+def _with_reader(design: Design, held_out: HeldOut, dependence: Dependence) -> tuple[Design, HeldOut]:
+    folds = held_out.folds
+    estimates = [FoldRun.of(design, fold).coefficients() for fold in folds]
+    reader, read = Reader.learn(dependence, design.data.whole, folds, estimates)
+    read = read[np.argsort(np.concatenate([fold.scored for fold in folds]))]
+    parameters = reader.parameters(read, np.ones(len(read)), np.zeros(len(read))).swapaxes(0, 1)
+    return replace(design, reader=reader), replace(held_out, parameters=parameters)
+
+
+def _of_experts(data: Training, budget: Budget, without: tuple[str, ...]) -> tuple[Design, HeldOut]:
     """The whole order of a fit."""
     evolution = Evolution() if Smoother.name in without else Evolution.tuned(data)
     design = Design.of_filter(data, evolution)
@@ -52,7 +99,7 @@ def fit(
         modes = tuple(mode for mode, stack in neural.stacks.items() if stack.network)
         design, held_out = _with_calibration(neural, [data.lean_fold], modes)
         held_out = replace(held_out, without_network=plain)
-    return design.build(data.whole).for_service(scaling, basis), held_out
+    return design, held_out
 
 
 def _with_limits(design: Design, runs: list[FoldRun]) -> Design:
@@ -115,17 +162,21 @@ def _with_calibration(design: Design, folds: list[Fold], modes: tuple[Mode, ...]
         columns = zip(*(found[mode] for found in by_fold), strict=True)
         outcomes[mode] = Outcome(*(np.concatenate(column)[order] for column in columns))
     for mode in modes:
-        estimate, variance, strain = outcomes[mode]
+        estimate, variance, strain, *_ = outcomes[mode]
         squares = np.square((estimate - truth) / sample.units)
-        # A network learns its own error at each place, from many more rows than one fold holds out.
-        calibration = Calibration.learn(squares, variance, strain, sample, by_place=not stacks[mode].network)
+        # A network and the family expert know their error at each place better than a few rows can show it.
+        by_place = not (stacks[mode].network or Family.name in design.learners)
+        calibration = Calibration.learn(squares, variance, strain, sample, by_place)
         stacks[mode] = stacks[mode].calibrated(calibration)
 
     variance = outcomes[Mode.TWO_SIDED].variance * stacks[Mode.TWO_SIDED].last_calibration.at(sample)
     estimates = {mode: outcome.estimate for mode, outcome in outcomes.items()}
     missed = sum(fold.miss(found[Mode.CAUSAL].estimate) for fold, found in zip(folds, by_fold, strict=True))
     std, unexplained = np.sqrt(variance) * sample.units, missed / _energy(folds)
-    return replace(design, stacks=stacks), HeldOut(folds, rows[order], estimates, std, unexplained)
+    parameters = outcomes[Mode.TWO_SIDED].parameters
+    return replace(design, stacks=stacks), HeldOut(
+        folds, rows[order], estimates, std, unexplained, parameters
+    )
 
 
 def _energy(folds: list[Fold]) -> float:

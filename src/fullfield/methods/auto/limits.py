@@ -4,7 +4,7 @@ A limit is the level that its statistic passes at FALSE_ALARMS, going by the tai
 intermittent flows get wide limits. It is never tighter than a Gaussian flow would need.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from fullfield.numerics.holdout import tail_limit
 FALSE_ALARMS = 1e-5  # for each reading
 MISFIT_ALARMS = 1e-3  # for each row: such an alarm only starts a search, which may find nothing
 NEGLIGIBLE = 0.05  # of the fluctuation RMS: no user would call a smaller disagreement a fault or an event
+GROSS = 1.0  # a steady simulation may miss its plant by nearly as much as its runs differ
 # The least limits. They are wider than a Gaussian's at that rate, as the filter's variances are estimates.
 LEAST_SCORE = 6  # standard deviations, in one reading
 LEAST_ENERGY = 9  # a running mean squared score, as from a lasting bias of 3 standard deviations
@@ -46,6 +47,7 @@ class Limits:
     movement: np.ndarray  # the RMS change over a step
     misfit: np.ndarray  # by group of channels, and last for all of them together
     intensities: tuple[Intensity, ...] = ()
+    negligible: float = NEGLIGIBLE  # a smaller disagreement is no fault
 
     @classmethod
     def none(cls, groups: int, channels: int) -> Self:
@@ -84,6 +86,10 @@ class Limits:
             intensities=intensities,
         )
 
+    def for_family(self) -> Self:
+        """The family expert judges the misfit itself, and takes all but a gross one for the model's error."""
+        return replace(self, misfit=self.misfit + np.inf, intensities=(), negligible=GROSS)
+
     def to_tree(self) -> Tree:
         return {
             "score": self.score,
@@ -93,12 +99,14 @@ class Limits:
             "intensities": [intensity.to_tree() for intensity in self.intensities],
             "hold": self.hold,
             "movement": self.movement,
+            "negligible": self.negligible,
         }
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         arrays = {key: tree[key] for key in ("score", "reading", "energy", "hold", "movement", "misfit")}
-        return cls(**arrays, intensities=tuple(map(Intensity.from_tree, tree["intensities"])))
+        intensities = tuple(map(Intensity.from_tree, tree["intensities"]))
+        return cls(**arrays, intensities=intensities, negligible=tree.get("negligible", NEGLIGIBLE))
 
 
 def intermittency(values: np.ndarray) -> np.ndarray:

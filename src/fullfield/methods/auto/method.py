@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import starmap, zip_longest
 from typing import ClassVar, Self, cast
 
@@ -13,9 +14,11 @@ from fullfield.field import Layout
 from fullfield.messages import FullfieldError
 from fullfield.methods.auto.blend import Blend
 from fullfield.methods.auto.calibration import Calibration
-from fullfield.methods.auto.experts import EXPERTS, NETWORKS
+from fullfield.methods.auto.experts import KINDS
 from fullfield.methods.auto.experts.dynamics import Smoother
+from fullfield.methods.auto.experts.family import Family
 from fullfield.methods.auto.experts.protocol import Expert
+from fullfield.methods.auto.family.reading import Reader
 from fullfield.methods.auto.limits import Limits
 from fullfield.methods.auto.networks.overlay import Network, Overlay, Standing
 from fullfield.methods.auto.posterior import Mode, Posterior, State, Summary
@@ -23,6 +26,7 @@ from fullfield.methods.auto.state_space import StateSpace
 from fullfield.methods.auto.tracking import Hindsight, Row, Tracker
 from fullfield.methods.protocol import Tree
 from fullfield.numerics import kalman
+from fullfield.reduced.cases import Dependence
 from fullfield.reduced.domain import Domain
 from fullfield.reduced.pairing import Scaling
 from fullfield.sensors import Channels
@@ -76,11 +80,22 @@ class Auto:
     bounds: np.ndarray  # (variable, 2): the lower and the upper; infinite where there is none
     experts: dict[str, Expert]
     stacks: dict[Mode, Stack]
+    reader: Reader | None = None  # of the parameters, if there are some and the family expert does not serve
+
+    @property
+    def family(self) -> Family | None:
+        return cast(Family | None, self.experts.get(Family.name))
+
+    @property
+    def dependence(self) -> Dependence | None:
+        owner = self.family or self.reader
+        return owner.dependence if owner else None
 
     @property
     def usual_range(self) -> tuple[np.ndarray, np.ndarray]:
         domain, gain = self.model.domain, abs(self.scaling.gain)
         variance = np.square(domain.operator).sum(1) + self.model.unresolved.variance + domain.noise
+        variance = np.pad(variance, (0, len(gain) - len(variance)))
         return self.scaling.offset, np.sqrt(variance.clip(1)) / np.where(gain > 0, gain, np.inf)
 
     def for_service(self, scaling: Scaling, basis: Basis) -> Self:
@@ -90,20 +105,28 @@ class Auto:
 
     def infer(self, record: Record, causal: bool, trusted: np.ndarray) -> Blend:
         mode = Mode.CAUSAL if causal else Mode.TWO_SIDED
-        return self.blend(self.follow(record, trusted, (mode,))[mode])
+        return self.with_given(self.blend(self.follow(record, trusted, (mode,))[mode]), record.values)
+
+    def with_given(self, blend: Blend, values: np.ndarray) -> Blend:
+        """With the parameters that rows of raw readings state, in place of their estimates."""
+        if not (blend.parameters and self.dependence):
+            return blend
+        mean, std, _ = blend.parameters
+        given = values[:, -mean.shape[1] :]
+        judged = self.dependence.space.judged(np.where(np.isnan(given), mean, given), std * np.isnan(given))
+        return replace(blend, parameters=judged)
 
     def stream(self, trusted: np.ndarray) -> "Stream":
         return Stream(self, trusted)
 
     def follow(self, record: Record, trusted: np.ndarray, modes: tuple[Mode, ...]) -> dict[Mode, Posterior]:
         """Run the tracker over a record. One pass serves both modes."""
-        found = self._follow(record, Tracker(self.model, self.limits, trusted), modes)
+        tracker = partial(Tracker, self.model, self.limits, trusted, independent=record.independent)
+        found = self._follow(record, tracker(), modes)
         if Mode.TWO_SIDED in modes and (
             hindsight := Hindsight.of(found[Mode.TWO_SIDED].rows, self.model.domain)
         ):
-            found |= self._follow(
-                record, Tracker(self.model, self.limits, trusted, hindsight), (Mode.TWO_SIDED,)
-            )
+            found |= self._follow(record, tracker(hindsight), (Mode.TWO_SIDED,))
         return found
 
     def _follow(self, record: Record, tracker: Tracker, modes: tuple[Mode, ...]) -> dict[Mode, Posterior]:
@@ -128,6 +151,32 @@ class Auto:
         return {mode: Posterior.of(summaries[mode], rows, states[mode], record.ahead) for mode in modes}
 
     def blend(self, posterior: Posterior) -> Blend:
+        if self.family:
+            return self._of_family(self.family, posterior)
+        blend = self._of_experts(posterior)
+        if not (reader := self.reader):
+            return blend
+        coordinates = reader.coordinates(blend.nearest_coefficients)
+        parameters = reader.parameters(coordinates, blend.strain, posterior.track.novelty)
+        return replace(blend, parameters=reader.dependence.space.judged(*parameters))
+
+    def _of_family(self, family: Family, posterior: Posterior) -> Blend:
+        found, whole = family.findings(posterior.track), np.ones(len(posterior.rows))
+        return Blend(
+            posterior=replace(posterior, discrepancies=family.discrepancies(found)),
+            predictions=[
+                self.experts[Smoother.name].estimate(posterior.track),
+                family.prediction(found, self.model),
+            ],
+            weights=np.outer(whole, [0, 1]),
+            as_validated=whole,
+            calibration=self.stacks[posterior.mode].calibration,
+            bounds=self.bounds,
+            parameters=family.dependence.space.judged(*found.parameters.swapaxes(0, 1)),
+            extrapolates=True,
+        )
+
+    def _of_experts(self, posterior: Posterior) -> Blend:
         """Ask the experts. Each loses weight to the filter by its risk, and by the readings it cannot see."""
         stack, error = self.stacks[posterior.mode], posterior.error
         names = [Smoother.name, *(name for name in stack.weights if name != Smoother.name)]
@@ -162,17 +211,18 @@ class Auto:
             "limits": self.limits.to_tree(),
             "experts": {name: expert.to_tree() for name, expert in self.experts.items()},
             "stacks": {mode.value: stack.to_tree() for mode, stack in self.stacks.items()},
+            "reader": self.reader and self.reader.to_tree(),
         }
 
     @classmethod
     def from_tree(cls, tree: Tree, layout: Layout, channels: Channels, basis: Basis) -> Self:
-        own, known = tree["channels"], {expert.name: expert for expert in (*EXPERTS, *NETWORKS)}
-        if unknown := set(tree["experts"]) - set(known):
+        own = tree["channels"]
+        if unknown := set(tree["experts"]) - set(KINDS):
             raise FullfieldError(f"This model has the expert {min(unknown)!r}; upgrade fullfield to open it.")
         domain = Domain(
             layout,
             basis,
-            channels,
+            channels.take(np.arange(len(own["noise"]))),
             tree["units"],
             tree["varying"],
             tree["shares"],
@@ -184,8 +234,9 @@ class Auto:
             model=StateSpace.from_tree(tree["dynamics"], domain),
             limits=Limits.from_tree(tree["limits"]),
             bounds=tree["bounds"],
-            experts={name: known[name].from_tree(part) for name, part in tree["experts"].items()},
+            experts={name: KINDS[name].from_tree(part) for name, part in tree["experts"].items()},
             stacks={Mode(key): Stack.from_tree(stack) for key, stack in tree["stacks"].items()},
+            reader=Reader.from_tree(tree["reader"]) if tree.get("reader") else None,
         )
 
 
@@ -210,4 +261,4 @@ class Stream:
                 self.times.popleft()
                 self.readings.popleft()
             posterior = posterior.amid(Record(np.array(self.times), np.array(self.readings)))
-        return self.method.blend(posterior)
+        return self.method.with_given(self.method.blend(posterior), values[None])

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fullfield.methods.auto.discrepancy import Discrepancies
 from fullfield.methods.auto.experts.protocol import Track
 from fullfield.methods.auto.state_space import StateSpace, System
 from fullfield.methods.auto.tracking import Row
@@ -66,14 +67,6 @@ class Summary:
         return float(abs(covariance.diagonal()) @ self.shares) + TINY
 
 
-class Discrepancies(NamedTuple):
-    """By row and variable, scaled."""
-
-    level: np.ndarray
-    mean: np.ndarray  # with an axis of landmarks: the weights of `Shapes`
-    variance: np.ndarray  # of those
-
-
 @dataclass(frozen=True)
 class Posterior:
     model: StateSpace
@@ -107,7 +100,7 @@ class Posterior:
         familiar = familiar * domain.informative
         amplitude = np.array([row.system.amplitude for row in rows])
         track = Track(
-            domain=domain,
+            model=model,
             causal=summary.mode is Mode.CAUSAL,
             times=times,
             readings=familiar,
@@ -116,6 +109,8 @@ class Posterior:
             noise=np.array([row.system.extra_noise for row in rows]) * domain.informative,
             process_noise=np.array([row.system.levels.process_noise for row in rows]),
             novelty=power.max(1) + np.square([row.change for row in rows]),
+            averaged=np.array([row.averaged for row in rows]),
+            sightings=[row.sightings for row in rows],
             ahead=ahead,
         )
         variance = np.array([state.variance[:rank] for state in states])

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from fullfield.methods.auto.adaptation import Adaptation
+from fullfield.methods.auto.averaging import Averager
 from fullfield.methods.auto.faults import FaultDetector
 from fullfield.methods.auto.intensity import IntensityMeter
 from fullfield.methods.auto.limits import NEGLIGIBLE, Limits, Statistics
@@ -37,6 +38,8 @@ class Row:
     unfamiliar: bool
     change: float  # the logarithm of the readings' power over the training's, if that is unfamiliar; else 0
     surprise: float  # a variance: how far the whole flow may be from any that the model can describe
+    averaged: int  # how many rows' readings these are the mean of
+    sightings: Sightings | None
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,10 @@ class Tracker:
         limits: Limits,
         trusted: np.ndarray,
         hindsight: Hindsight | None = None,
+        independent: bool = False,
     ) -> None:
+        """The rows are `independent` if they are separate cases, and not one plant in time."""
+        trusted = trusted[: len(model.domain.channels)] | model.domain.channels.is_parameter
         self.model, self.domain, self.time = model, model.domain, -np.inf
         self.system = model.system(hindsight.levels) if hindsight else model.familiar
         self.filter, self.restarted = self.system.filter(), -np.inf
@@ -73,14 +79,18 @@ class Tracker:
         self.faults = FaultDetector(self.domain, limits, trusted, hindsight.faulty if hindsight else None)
         self.adaptation = Adaptation(model, limits, self.system.levels.process_noise)
         self.meters = [IntensityMeter(intensity) for intensity in limits.intensities]
+        averages = np.isnan(model.step) and model.domain.noise.any() and not independent
+        self.averager = Averager(model.domain.noise) if averages else None
         self.in_sequence = any(intensity.memory > 1 for intensity in limits.intensities)
 
     def read(self, time: float, values: np.ndarray, roaming: Roaming | None = None) -> tuple[Row, Step]:
         """Take in the scaled values of the model's channels, and the readings of any moving sensors."""
         elapsed, self.time = time - self.time, time
         steps = elapsed / self.model.step if elapsed < self.model.step else 1.0
+        values = values[: len(self.domain.channels)]  # any further parameters are no part of the filter
         present = np.isfinite(values)
-        observation = self._observation(time, values, present, roaming)
+        means, averaged = self.averager.update(values) if self.averager else (values, 1)
+        observation = self._observation(time, means, present, roaming)
         judge = partial(self._judge, observation)
 
         stuck = self.holds.update(values, present, steps)
@@ -102,7 +112,7 @@ class Tracker:
         step = self.filter.accept(residuals.step)
         if step.before < self.restarted:  # earlier rows had another state, so the smoother stops here
             step = step._replace(before=np.nan)
-        return self._row(residuals, present), step
+        return self._row(residuals, present, averaged), step
 
     def _change_to(self, system: System) -> None:
         if self.system is not self.model.familiar:
@@ -142,7 +152,7 @@ class Tracker:
     def _discrepancy(self, residuals: Residuals) -> np.ndarray | float:
         return self.system.discrepancy_at_channels(residuals.step.state) if len(self.system.groups) else 0.0
 
-    def _row(self, residuals: Residuals, present: np.ndarray) -> Row:
+    def _row(self, residuals: Residuals, present: np.ndarray, averaged: int) -> Row:
         observation, system, count = residuals.observation, self.system, len(present)
         used = observation.used[:count]
         readings = np.where(used, observation.values[:count], np.nan)
@@ -172,4 +182,6 @@ class Tracker:
             unfamiliar=bool(surprise or discrepant or system.levels.growth or self.faults.believed.any()),
             change=change,
             surprise=surprise,
+            averaged=averaged,
+            sightings=observation.sightings,
         )

@@ -22,6 +22,7 @@ class Outcome(NamedTuple):
     estimate: np.ndarray  # in the data's units
     variance: np.ndarray  # scaled, and not yet calibrated
     strain: np.ndarray
+    parameters: np.ndarray  # (row, 2, parameter): the family expert's values and std, if it serves
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class FoldRun:
         lags = [0] if method.model.dynamics.static else range(-LEAD_IN, LEAD_OUT + 1)
         rows = np.unique((fold.scored[:, None] + lags).clip(0, len(data.times) - 1))
         trusted = np.zeros(len(data.channels), bool)
-        posteriors = method.follow(Record(data.times[rows], data.readings[rows]), trusted, tuple(Mode))
+        posteriors = method.follow(
+            Record(data.times[rows], data.readings[rows], independent=True), trusted, tuple(Mode)
+        )
         for mode, posterior in posteriors.items():
             posteriors[mode] = posterior.amid(_among(posterior.track.record, fold.record))
         return cls(fold, method, posteriors, np.searchsorted(rows, fold.scored))
@@ -56,7 +59,13 @@ class FoldRun:
     def outcome(self, mode: Mode) -> Outcome:
         blend, region = self.method.blend(self.posteriors[mode]), self.fold.region
         estimate = blend.mean(self.scored, region.points)
-        return Outcome(estimate, blend.uncalibrated_variance(self.scored, region), blend.strain[self.scored])
+        variance, rows = blend.uncalibrated_variance(self.scored, region), self.scored
+        found = np.stack(blend.parameters[:2], 1)[rows] if blend.parameters else np.zeros((len(rows), 2, 0))
+        return Outcome(estimate, variance, blend.strain[rows], found)
+
+    def coefficients(self) -> np.ndarray:
+        """Of the scored rows, two-sided."""
+        return self.method.blend(self.posteriors[Mode.TWO_SIDED]).nearest_coefficients[self.scored]
 
 
 def _among(followed: Record, record: Record) -> Record:

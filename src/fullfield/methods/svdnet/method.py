@@ -137,6 +137,7 @@ class SvdNetEstimate:
     left: np.ndarray  # (time, neuron)
     singular: np.ndarray  # (time, variable, mode), in the data's units
     right: np.ndarray
+    parameters: None = None
 
     @property
     def set_aside(self) -> np.ndarray:

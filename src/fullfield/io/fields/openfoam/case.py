@@ -1,5 +1,6 @@
 """A case as one mesh: its regions side by side, each field missing where a region lacks it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +12,13 @@ from fullfield.field.units import conversion
 from fullfield.io.catalog import foam_case_of, in_numeric_order, is_foam_region, time_folders
 from fullfield.io.fields import vtkblocks, vtkread
 from fullfield.io.fields.hints import Hints
+from fullfield.io.fields.openfoam.files import without_comments
 from fullfield.io.fields.openfoam.polymesh import PolyMesh, read_mesh
 from fullfield.io.fields.openfoam.region import Region, Variable
 from fullfield.io.fields.series import Snapshot, lazy_series
 from fullfield.messages import FullfieldError, listing, remark
+
+_STEADY = re.compile(rb"\bddtSchemes\s*\{[^}]*?\bdefault\s+(?:steadyState|localEuler)\b")
 
 
 def read(paths: list[Path], hints: Hints) -> xr.Dataset:
@@ -23,6 +27,9 @@ def read(paths: list[Path], hints: Hints) -> xr.Dataset:
     roots = _roots(case)
     regions = _regions(case, roots, path.name if is_foam_region(path) else None)
     times = _shared_times(case, regions)
+    if len(times) > 1 and _is_steady(case, regions):
+        remark(case, "is steady, so its times count iterations and only the last is read")
+        times = times[-1:]
     variables = [region.variables(times, case) for region in regions]
     if not any(variables):
         raise FullfieldError(f"{case} has no volume field that is present at every time.")
@@ -85,6 +92,12 @@ def _shared_times(case: Path, regions: list[Region]) -> list[float]:
     if partial := sorted(set.union(*times) - shared):
         remark(case, f"left out the times {listing(partial)}, which some regions lack")
     return sorted(shared)
+
+
+def _is_steady(case: Path, regions: list[Region]) -> bool:
+    """Whether every region's default time scheme is steady, or steps each cell at a pace of its own."""
+    files = [case / "system" / region.name / "fvSchemes" for region in regions]
+    return all(file.is_file() and _STEADY.search(without_comments(file.read_bytes())) for file in files)
 
 
 @dataclass(frozen=True)

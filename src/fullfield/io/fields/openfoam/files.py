@@ -55,6 +55,10 @@ class Block:
         return ">" if "MSB" in self.header.get("arch", "") else "<"
 
 
+def without_comments(content: bytes) -> bytes:
+    return re.sub(_COMMENT, b" ", content, flags=re.DOTALL)
+
+
 def find(folder: Path, name: str) -> Path | None:
     return next((file for file in (folder / name, folder / f"{name}.gz") if file.is_file()), None)
 

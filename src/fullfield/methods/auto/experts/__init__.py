@@ -2,6 +2,7 @@
 
 from fullfield.methods.auto.experts import (
     dynamics,
+    family,
     field,
     interpolation,
     local,
@@ -24,6 +25,9 @@ EXPERTS: tuple[type[Tuned], ...] = (
 
 NETWORKS: tuple[type[Expert], ...] = (field.FieldNetwork, sequence.SequenceNetwork)
 
+# Every kind that a model may hold. The family expert serves alone.
+KINDS: dict[str, type[Expert]] = {kind.name: kind for kind in (*EXPERTS, *NETWORKS, family.Family)}
+
 # What `fit(without=...)` can leave out: an expert, any network, or a part of some.
 PARTS = "network", "sliding", "mirrors", "shifts", "outlook"
-OPTIONAL_PARTS = (*(expert.name for expert in (*EXPERTS, *NETWORKS)), *PARTS)
+OPTIONAL_PARTS = (*KINDS, *PARTS)

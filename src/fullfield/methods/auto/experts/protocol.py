@@ -14,6 +14,7 @@ from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
+from fullfield.methods.auto.state_space import Sightings, StateSpace
 from fullfield.methods.protocol import Tree
 from fullfield.reduced.domain import Domain, Region
 from fullfield.reduced.training import Fold, Training
@@ -27,7 +28,7 @@ OnRegion = Callable[[np.ndarray, Region], np.ndarray]
 class Track:
     """The rows to estimate, as the Kalman filter and the fault detector leave them."""
 
-    domain: Domain
+    model: StateSpace
     causal: bool  # if so, no estimate may use a later reading than its own
     times: np.ndarray
     readings: np.ndarray  # (row, channel); NaN where missing
@@ -38,12 +39,21 @@ class Track:
     # (row,): how far the readings are from any in training, as a scaled variance. A livelier flow or another
     # pace counts only as far as their power shows it, since chaos can pass for either in a linear filter.
     novelty: np.ndarray
+    averaged: np.ndarray  # (row,): how many rows' readings each is the mean of; see `averaging`
+    sightings: list[Sightings | None]  # what moving sensors read in each row
     ahead: int = 0  # the last so many rows are empty, to be forecast
+
+    @property
+    def domain(self) -> Domain:
+        return self.model.domain
 
     def take(self, rows: np.ndarray) -> "Track":
         """Only those rows to estimate, amid the same record."""
-        names = "times", "readings", "coefficients", "noise", "process_noise", "novelty"
-        return replace(self, ahead=0, **{name: getattr(self, name)[rows] for name in names})
+        names = "times", "readings", "coefficients", "noise", "process_noise", "novelty", "averaged"
+        sightings = [self.sightings[row] for row in rows]
+        return replace(
+            self, ahead=0, sightings=sightings, **{name: getattr(self, name)[rows] for name in names}
+        )
 
 
 @dataclass(frozen=True)

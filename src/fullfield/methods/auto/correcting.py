@@ -1,0 +1,196 @@
+"""Correcting a model by a survey of its plant.
+
+The `difference` is a constant plus a linear function of the coefficients x. So it is added to the mean and to
+the leading modes, the sensors' offsets go into their scaling, and the model is then used as before.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fullfield.basis import Basis, Patch, drawn_by_weight
+from fullfield.methods.auto.difference import Difference, Evidence, Places
+from fullfield.methods.auto.experts.protocol import Track
+from fullfield.methods.auto.family.inference import Components
+from fullfield.methods.auto.method import Auto
+from fullfield.methods.auto.posterior import Mode
+from fullfield.methods.auto.state_space import LEAST_VARIANCE, Sightings
+from fullfield.numerics.gaussian import TINY
+from fullfield.reduced.cases import PRIOR_VARIANCE
+from fullfield.reduced.domain import Domain
+from fullfield.reduced.pairing import Scaling
+from fullfield.sensors.record import Record, Roaming
+
+MOST_READINGS = 2000  # of the survey, and of the sensors at its times: the cost is cubic
+LEADING_MODES = 4  # that the difference may depend on
+PASSES = 2  # the second finds a family's parameters anew, with the difference of the first
+LIKENESS = 0.15  # a standard deviation in the mean or the spread sets places so many domain sizes apart
+FAINTEST = 1e-8  # a mode with a smaller share of the energy is rounding, and is not magnified further
+BLOCK_POINTS = 2048
+SAMPLE_POINTS = 1000
+
+
+class Correction(NamedTuple):
+    """The figures are in the data's units."""
+
+    method: Auto
+    offsets: np.ndarray  # what each sensor reads too much
+    found: np.ndarray  # by variable, the RMS of the difference; NaN if it was not surveyed
+    left: np.ndarray  # the same of what remains
+
+
+class Readings(NamedTuple):
+    """Scaled."""
+
+    values: np.ndarray
+    noise: np.ndarray
+    operator: np.ndarray
+    row: np.ndarray  # among the surveyed ones
+    channel: np.ndarray  # -1 for the survey's own
+
+
+def correct(method: Auto, record: Record, survey: dict[int, Roaming]) -> Correction:
+    """`survey` has what was measured at some rows of the sensors' `record`."""
+    track, geometry = _track(method, record, survey), _Geometry(method.model.domain)
+    readings, places = _readings(track, list(survey.values()), geometry)
+    # Other experts than the family's have learnt the modes as they are, so for them only the mean may change.
+    sizes = np.sqrt(method.model.domain.shares[: LEADING_MODES * bool(method.family)])
+
+    def corrected(prior: Components) -> Correction:
+        difference = Difference.learn(_evidence(readings, places, prior, sizes))
+        return _applied(difference, method, geometry, sizes, readings.noise)
+
+    correction = corrected(_prior(method, track))
+    for _ in range(PASSES - 1 if method.family else 0):
+        correction = corrected(_prior(correction.method, _track(correction.method, record, survey)))
+    return correction
+
+
+@dataclass(frozen=True)
+class _Geometry:
+    domain: Domain
+
+    def places(self, patch: Patch, variable: np.ndarray, positions: np.ndarray) -> Places:
+        """From the basis at those sites."""
+        domain = self.domain
+        modes = patch.modes.T * domain.gains[variable, None] / np.sqrt(domain.shares.clip(FAINTEST))
+        traits = np.column_stack([patch.mean, patch.spread]) * self._trait_gains[variable]
+        coordinates = domain.embedded(positions, np.full(positions.shape[1], domain.extent))
+        return Places(np.nan_to_num(modes), variable, np.nan_to_num(np.hstack([coordinates, traits])))
+
+    def at_points(self, points: np.ndarray, variable: int) -> Places:
+        patch = Patch(self.domain.basis.at(points).packed[:, variable])
+        return self.places(patch, np.full(len(points), variable), self.domain.layout.positions(points))
+
+    @cached_property
+    def sample(self) -> np.ndarray:
+        return drawn_by_weight(self.domain.layout, SAMPLE_POINTS, seed=0)
+
+    @cached_property
+    def _trait_gains(self) -> np.ndarray:
+        """(variable, 2). A trait that hardly varies over the field tells nothing."""
+        patch = self.domain.basis.at(self.sample)
+        sizes = np.nanstd([patch.mean, patch.spread], -1, float).T
+        return LIKENESS / np.maximum(sizes, LIKENESS * self.domain.units[:, None])
+
+
+def _track(method: Auto, record: Record, survey: dict[int, Roaming]) -> Track:
+    trusted = np.ones(record.values.shape[1], bool)  # an offset is to be learnt, however large
+    posterior = method.follow(record, trusted, (Mode.CAUSAL,))[Mode.CAUSAL]
+    sightings: list[Sightings | None] = [Sightings.of(roaming, method.model) for roaming in survey.values()]
+    rows = np.array(list(survey))
+    return replace(posterior.track.take(rows), readings=posterior.readings[rows], sightings=sightings)
+
+
+def _readings(track: Track, survey: list[Roaming], geometry: _Geometry) -> tuple[Readings, Places]:
+    domain, channels = track.domain, track.domain.channels
+    noise = domain.noise + track.model.unresolved.variance
+    fixed = geometry.places(
+        domain.basis.probed(channels.variable, channels.probe), channels.variable, channels.positions
+    )
+    parts, places = [], []
+    for row, (values, seen, roaming) in enumerate(zip(track.readings, track.sightings, survey, strict=True)):
+        assert seen
+        own = np.flatnonzero(np.isfinite(values) & ~channels.is_parameter)
+        parts.append(Readings(values[own], noise[own], domain.operator[own], np.full(len(own), row), own))
+        places.append(fixed.take(own))
+        read = np.flatnonzero(np.isfinite(seen.values))
+        parts.append(
+            Readings(seen.values[read], seen.noise[read], seen.operator[read], 0 * read + row, 0 * read - 1)
+        )
+        patch = domain.basis.probed(roaming.variable, roaming.probe)
+        places.append(geometry.places(patch, roaming.variable, roaming.positions).take(read))
+    readings = Readings(*map(np.concatenate, zip(*parts, strict=True)))
+    return readings, Places(*map(np.concatenate, zip(*places, strict=True)))
+
+
+def _prior(method: Auto, track: Track) -> Components:
+    """Of each row's x. A family's is linear about the parameters that fit that row best."""
+    count, rank = track.coefficients.shape
+    if not (family := method.family):
+        return Components(np.zeros((count, rank)), np.broadcast_to(np.eye(rank), (count, rank, rank)))
+    found = family.dependence.space.coordinates(family.findings(track).parameters[:, 0])
+    size = found.shape[1]
+    widths = np.sqrt(PRIOR_VARIANCE) * np.isnan(track.readings[:, -size:])
+    mean, factor = Components.of(family.process, found, widths, found, 0)
+    return Components(mean[:, size:], factor[:, size:])
+
+
+def _evidence(readings: Readings, places: Places, prior: Components, sizes: np.ndarray) -> Evidence:
+    row, seen = readings.row, np.empty((len(readings.row), prior.factor.shape[2]))
+    for index, factor in enumerate(prior.factor):
+        seen[row == index] = readings.operator[row == index] @ factor
+    unknown = (row[:, None] == row) * (seen @ seen.T) + np.diag(readings.noise + LEAST_VARIANCE)
+    misses = readings.values - np.vecdot(readings.operator, prior.mean[row])
+    return Evidence(places, misses, row, readings.channel, prior.mean[row, : len(sizes)] * sizes, unknown)
+
+
+def _applied(
+    difference: Difference, method: Auto, geometry: _Geometry, sizes: np.ndarray, noise: np.ndarray
+) -> Correction:
+    domain, evidence = method.model.domain, difference.evidence
+    basis, factors = Basis(np.array(domain.basis.packed)), np.r_[1, sizes]
+    found, left = np.full((2, len(domain.units)), np.nan)
+    # What is left has two parts: at places that were not surveyed, and in conditions that were not.
+    labels = evidence.sites, np.where(evidence.channel < 0, evidence.row, -1)
+    squares = np.array([np.square(difference.left_out(own)) - noise for own in labels])
+    for variable in np.unique(evidence.places.variable[evidence.places.variable >= 0]).tolist():
+        for start in range(0, domain.layout.size, BLOCK_POINTS):
+            points = np.arange(start, min(start + BLOCK_POINTS, domain.layout.size))
+            patterns = (difference.at(geometry.at_points(points, variable)) * factors).T * domain.units[
+                variable
+            ]
+            whole = Patch(basis.packed)
+            whole.mean[variable, points] += patterns[0]
+            whole.modes[: len(sizes), variable, points] += patterns[1:]
+        if (own := (evidence.places.variable == variable) & (evidence.channel < 0)).any():
+            at_sample = difference.at(geometry.at_points(geometry.sample, variable)) * factors
+            found[variable] = np.square(at_sample).sum(1).mean()
+            left[variable] = squares[:, own].mean(1).clip(0).sum()
+    # A variable that was not surveyed is still off, and now no misfit tells of that.
+    floor = np.where(np.isnan(left), np.nanmean(found + left), left) * domain.varying
+    offsets = difference.offsets(len(domain.channels))
+    in_units = offsets / (method.scaling.gain[: len(offsets)] + TINY)
+    better = _with_basis(method, basis, offsets, floor)
+    return Correction(better, in_units, np.sqrt(found) * domain.units, np.sqrt(floor) * domain.units)
+
+
+def _with_basis(method: Auto, basis: Basis, offsets: np.ndarray, floor: np.ndarray) -> Auto:
+    """`offsets` are scaled."""
+    old = method.model.domain
+    new, placed = replace(old, basis=basis), old.placed
+    units, operator, shift = old.units[old.channels.variable[placed]], old.operator.copy(), offsets.copy()
+    operator[placed] += ((new.at_channels.modes - old.at_channels.modes) / units).T
+    shift[placed] += (new.at_channels.mean - old.at_channels.mean) / units
+    gain = method.scaling.gain
+    shift = np.divide(
+        np.pad(shift, (0, len(gain) - len(shift))), gain, out=np.zeros_like(gain), where=gain != 0
+    )
+    stacks = {
+        mode: replace(stack, calibration=replace(stack.calibration, floor=floor))
+        for mode, stack in method.stacks.items()
+    }
+    model = replace(method.model, domain=replace(new, operator=operator))
+    return replace(method, scaling=Scaling(method.scaling.offset + shift, gain), model=model, stacks=stacks)

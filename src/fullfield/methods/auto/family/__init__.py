@@ -1,0 +1,1 @@
+"""Families of runs that differ in a few parameters."""

@@ -1,0 +1,149 @@
+"""The runs of a family, and the space that their parameters span."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fullfield.messages import FullfieldError, listing
+from fullfield.numerics.process import Kernel, Process, most_telling
+
+GUIDING_MODES, GUIDING_SHARE = 5, 1e-4  # the leading modes choose the kernel; the rest are mostly rounding
+GUIDING_RUNS = 150  # more add little to a few settings, and their cost is cubic
+WIDE_RANGE = 1.5  # the highest value over the lowest, from which a logarithm is unlike the value itself
+EVIDENCE = 6  # in deviance, for the logarithm to be preferred
+NEARLY_ZERO = 1e-3  # of the lowest value: what stands in for one that has no logarithm
+PRIOR_VARIANCE = 1 / 3  # of a coordinate, which is about uniform from −1 to 1
+CANDIDATES = 2**10
+DIGITS = 4  # of a parameter's range, in a suggestion
+OUTSIDE = 1.15  # coordinates: a run is seldom at the very end of the range that was meant
+SURE = 2  # standard deviations by which an estimated parameter must be outside
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    units: dict[str, str]  # of each parameter, by its name; empty if not stated
+    values: np.ndarray  # (run, parameter)
+    known: int  # so many of the first parameters will usually be in the readings
+
+    def of_runs(self, labels: np.ndarray) -> "Cases":
+        values = self.values[np.unique(labels)]
+        if constant := [name for name, own in zip(self.units, values.T, strict=True) if not np.ptp(own)]:
+            raise FullfieldError(
+                f"{listing(constant)} is the same in all the runs that are fitted. Leave it out."
+            )
+        return replace(self, values=values)
+
+
+class Parameters(NamedTuple):
+    """Each is (row, parameter)."""
+
+    mean: np.ndarray
+    std: np.ndarray
+    excess: np.ndarray  # how far it is surely outside the range of the runs, in coordinates
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Each parameter, or its logarithm, as a coordinate that spans −1 to 1 over the runs."""
+
+    values: np.ndarray  # (run, parameter)
+    logarithmic: np.ndarray
+
+    def coordinates(self, values: np.ndarray) -> np.ndarray:
+        centre, half = self._extent
+        return (self._warped(values) - centre) / half
+
+    def values_at(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The parameters, and their derivatives by the coordinates."""
+        centre, half = self._extent
+        values = centre + half * coordinates
+        np.exp(values, out=values, where=self.logarithmic)
+        return values, half * np.where(self.logarithmic, values, 1)
+
+    def judged(self, mean: np.ndarray, std: np.ndarray) -> Parameters:
+        coordinates = self.coordinates(mean)
+        excess = abs(coordinates) - SURE * std / self.values_at(coordinates)[1] - OUTSIDE
+        return Parameters(mean, std, excess.clip(0))
+
+    @cached_property
+    def runs(self) -> np.ndarray:
+        return self.coordinates(self.values)
+
+    def spread(self, count: int) -> np.ndarray:
+        """Even points, half of them on each side of the runs' median. `count` is a power of two."""
+        from scipy.stats import qmc
+
+        shares = qmc.Sobol(self.values.shape[1], rng=0).random(count)
+        middles = np.median(self.runs, 0).clip(-0.5, 0.5)
+        knots = zip(shares.T, middles, strict=True)
+        return np.column_stack([np.interp(own, (0, 0.5, 1), (-1, middle, 1)) for own, middle in knots])
+
+    def _warped(self, values: np.ndarray) -> np.ndarray:
+        least = NEARLY_ZERO * self.values.min(0)
+        return np.log(np.maximum(values, least), out=values.astype(float), where=self.logarithmic)
+
+    @cached_property
+    def _extent(self) -> tuple[np.ndarray, np.ndarray]:
+        warped = self._warped(self.values)
+        return (warped.max(0) + warped.min(0)) / 2, np.ptp(warped, axis=0) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Dependence:
+    """How smoothly the flow depends on each parameter."""
+
+    space: Space
+    kernel: Kernel
+    unexplained: float  # the share of the energy that the parameters miss of a run that is left out
+
+    @classmethod
+    def learn(cls, values: np.ndarray, scores: np.ndarray) -> Self:
+        """From each run's parameters, and its POD scores or their means."""
+        scores = scores - scores.mean(0)
+        energy = np.square(scores).sum(0)
+        leading = np.argsort(-energy)[:GUIDING_MODES]
+        leading = leading[energy[leading] >= GUIDING_SHARE * energy.max()]
+        some = np.random.default_rng(0).permutation(len(values))[:GUIDING_RUNS]
+
+        def tried(logarithmic: np.ndarray) -> tuple[float, Space, Kernel]:
+            space = Space(values, logarithmic)
+            kernel, deviance = Kernel.likeliest(space.runs[some], scores[np.ix_(some, leading)])
+            return deviance, space, kernel
+
+        best = tried(np.zeros(values.shape[1], bool))
+        for index in np.flatnonzero((values.min(0) > 0) & (values.max(0) > WIDE_RANGE * values.min(0))):
+            other = tried(best[1].logarithmic | (np.arange(values.shape[1]) == index))
+            best = other if other[0] < best[0] - EVIDENCE else best
+        _, space, kernel = best
+        process = Process(kernel, space.runs, scores)
+        unexplained = np.square(process.misses).sum() / energy.sum()
+        return cls(space, kernel, float(unexplained))
+
+    def next_runs(self, count: int) -> np.ndarray:
+        """(run, parameter), within the range of those so far, the most telling first."""
+        space = self.space
+        candidates = space.spread(CANDIDATES)
+        chosen = most_telling(self.kernel, space.runs, candidates, count)
+        values, sizes = space.values_at(candidates[chosen])
+        decimals = DIGITS - np.ceil(np.log10(2 * sizes)).astype(int)
+        return np.vectorize(round)(values, decimals)
+
+    def to_tree(self) -> dict[str, Any]:
+        return {
+            "values": self.space.values,
+            "logarithmic": self.space.logarithmic,
+            "lengths": self.kernel.lengths,
+            "trend": self.kernel.trend,
+            "nugget": self.kernel.nugget,
+            "unexplained": self.unexplained,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        space, kernel = (
+            Space(tree["values"], tree["logarithmic"]),
+            Kernel(tree["lengths"], tree["trend"], tree["nugget"]),
+        )
+        return cls(space, kernel, tree["unexplained"])
