@@ -72,6 +72,7 @@ class Frailty:
     # What few clean, familiar rows exceed:
     roughness: float
     misfit: float  # the mean squared miss of the network's own field at the sensors, scaled
+    worst_misfit: float  # of them all
     slopes: np.ndarray  # (stress, effect), for a unit of each stress
 
     def noise(self, symptoms: Symptoms) -> np.ndarray:
@@ -87,8 +88,8 @@ class Frailty:
         return Effects(*(self.stresses(symptoms) @ self.slopes).T)
 
     def to_tree(self) -> Tree:
-        return {"roughness": self.roughness, "misfit": self.misfit, "slopes": self.slopes}
+        return {key: getattr(self, key) for key in ("roughness", "misfit", "worst_misfit", "slopes")}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
-        return cls(tree["roughness"], tree["misfit"], tree["slopes"])
+        return cls(tree["roughness"], tree["misfit"], tree["worst_misfit"], tree["slopes"])

@@ -73,7 +73,7 @@ class Judge:
     def _frailty(self, network: Network, mode: Mode) -> Frailty:
         rows = holdout.thinned(np.arange(len(self.run.scored)), STRESSED_ROWS)
         track = self.run.posteriors[mode].track.take(self.run.scored[rows])
-        frailty = Frailty(_usual(network.symptoms(track).roughness), np.inf, np.zeros(0))
+        frailty = Frailty(_usual(network.symptoms(track).roughness), np.inf, np.inf, np.zeros(0))
         clean = self._trial(network, frailty, track, rows)
         slopes = []
         for stress, records in enumerate(_stressed(track.record, network.step)):
@@ -81,7 +81,9 @@ class Judge:
             trials = (self._trial(network, frailty, own, rows) for own in tracks)
             slopes.append(_slopes(clean, Trial(*map(np.concatenate, zip(*trials, strict=True))), stress))
         slopes[-len(SLOWER) :] = np.maximum.accumulate(slopes[-len(SLOWER) :])  # slower is never better
-        return replace(frailty, misfit=_usual(clean.misfit), slopes=np.array(slopes))
+        whole = self.run.posteriors[mode].track
+        misfits = misfit(network.estimate(whole), whole, self.run.scored)
+        return Frailty(frailty.roughness, _usual(misfits), float(misfits.max()), np.array(slopes))
 
     def _trial(self, network: Network, frailty: Frailty, track: Track, rows: np.ndarray) -> Trial:
         """On those of the track's rows that have readings. `rows` are their places among the scored ones."""

@@ -92,7 +92,10 @@ class Overlay:
         own = self._prediction.variance(rows, region)
         own += _by_row(self.standing.frailty.noise(self._symptoms)[rows], own)
         own *= _by_row(1 + self._effects.widening[rows], own)
-        own += _by_row(self._estrangement(rows), own) * region.domain.varying[:, None]
+        own += (
+            _by_row(self._estrangement(rows, self.standing.frailty.misfit), own)
+            * region.domain.varying[:, None]
+        )
         return self._mixed(own, others, rows, region)
 
     def trust(self, rows: np.ndarray) -> np.ndarray:
@@ -101,7 +104,8 @@ class Overlay:
         with np.errstate(divide="ignore"):
             beyond_training = (lost - MOST_LOST).clip(0) / (1 - lost)
         risk = self._effects.risk[rows] + beyond_training + self.standing.error * self.unseen[rows]
-        risk += self.track.novelty[rows] + self._estrangement(rows)
+        # A row that is merely hard for the network is as hard for the others.
+        risk += self.track.novelty[rows] + self._estrangement(rows, self.standing.frailty.worst_misfit)
         return 1 / (1 + np.square(risk / self.rival_error[rows]))
 
     def _mixed(self, own: np.ndarray, others: OnRegion, rows: np.ndarray, region: Region) -> np.ndarray:
@@ -111,12 +115,11 @@ class Overlay:
             own[some] += _by_row(rest[some], own) * others(rows[some], region)
         return own
 
-    def _estrangement(self, rows: np.ndarray) -> np.ndarray:
-        """The squared error that an unfamiliar flow adds, going by the misfit."""
+    def _estrangement(self, rows: np.ndarray, usual: float) -> np.ndarray:
+        """The squared error that an unfamiliar flow adds, going by the misfit beyond a `usual` one."""
         if len(new := rows[np.isnan(self._misfits[rows])]):
             self._misfits[new] = misfit(self._prediction, self.track, new)
-        usual = self.standing.frailty.misfit + self._effects.misfit[rows]
-        return BETWEEN_SENSORS * (self._misfits[rows] - usual).clip(0)
+        return BETWEEN_SENSORS * (self._misfits[rows] - usual - self._effects.misfit[rows]).clip(0)
 
     @cached_property
     def _misfits(self) -> np.ndarray:
