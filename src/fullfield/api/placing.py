@@ -128,7 +128,8 @@ def place(
     terms += [f"at a cost of {judge.rules.cost[chosen].sum():g}"] * (budget is not None)
     terms += ["taken to be exact"] * (not judge.data.noise.any())
     verdict = _verdict(count, offer.installed, curve[-1], terms, bool(several(focus)))
-    if worth_a_pilot(len(judge.data.times), offer.channels(finalists[chosen])[0], (curve[-1] / 100) ** 2):
+    channels, _ = offer.channels(np.sort(finalists[chosen]))
+    if worth_a_pilot(len(judge.data.times), channels, (curve[-1] / 100) ** 2):
         verdict += (
             " This leaves out the network that `fit` will try, which does better where structures move."
         )
