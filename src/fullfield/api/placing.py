@@ -147,7 +147,8 @@ def place(
         verdict += (
             " That is by a linear estimate; `fit`, which learns how the parameters act, mostly does better."
         )
-    if worth_a_pilot(len(judge.data.times), offer.channels(finalists[chosen])[0], (curve[-1] / 100) ** 2):
+    channels, _ = offer.channels(np.sort(finalists[chosen]))
+    if worth_a_pilot(len(judge.data.times), channels, (curve[-1] / 100) ** 2):
         verdict += (
             " This leaves out the network that `fit` will try, which does better where structures move."
         )

@@ -3,7 +3,8 @@
     covariance = scale × (1 + trend × uᵀv + 1 / (1 + |(u − v) / lengths|² / 2) + nugget × [u = v])
 
 The outputs share one kernel, since a few dozen points cannot tell one for each. So the mean does not
-depend on the basis that they are in. Each has its own scale. See Rasmussen and Williams (2006), chapters 2 and 5.
+depend on the basis that they are in. Each has its own scale.
+See Rasmussen and Williams (2006), chapters 2 and 5.
 """
 
 from dataclasses import dataclass

@@ -10,6 +10,7 @@ from fullfield.messages import FullfieldError, listing
 from fullfield.numerics.process import Kernel, Process, most_telling
 
 GUIDING_MODES, GUIDING_SHARE = 5, 1e-4  # the leading modes choose the kernel; the rest are mostly rounding
+RUNS_PER_MODE = 4  # as many orthogonal modes as runs would look like noise, however smooth the flow
 GUIDING_RUNS = 150  # more add little to a few settings, and their cost is cubic
 WIDE_RANGE = 1.5  # the highest value over the lowest, from which a logarithm is unlike the value itself
 EVIDENCE = 6  # in deviance, for the logarithm to be preferred
@@ -103,7 +104,7 @@ class Dependence:
         """From each run's parameters, and its POD scores or their means."""
         scores = scores - scores.mean(0)
         energy = np.square(scores).sum(0)
-        leading = np.argsort(-energy)[:GUIDING_MODES]
+        leading = np.argsort(-energy)[: np.clip(len(values) // RUNS_PER_MODE, 1, GUIDING_MODES)]
         leading = leading[energy[leading] >= GUIDING_SHARE * energy.max()]
         some = np.random.default_rng(0).permutation(len(values))[:GUIDING_RUNS]
 
