@@ -92,6 +92,39 @@ def rings(runs, seed=0, shape=(24, 24), count=12, thickness=0.09):
     return [xr.Dataset({"u": (("time", *axes), u)}, {"time": np.arange(count) * 1.0, **axes}) for u in fields]
 
 
+def duct(speed, inlet, heat, leak=0.0):
+    """A steady run: a stream that a strip of its wall heats. With a `leak`, the other wall cools it."""
+    x, y = np.linspace(0.1, 2, 20)[:, None], np.linspace(0, 1, 12)
+    depth = np.sqrt(x / speed) / 2
+    heated = inlet + heat * depth * np.exp(-np.square(y / depth))
+    cooled = heated - leak * (heated - 280) * x * np.exp((y - 1) / 0.4)
+    u = speed * y * (1 - y) * (4 + 0.02 * heat / speed**2 * x * (1 - 2 * y))
+    fields = {"T": (("x", "y"), cooled, {"units": "K"}), "u": (("x", "y"), u)}
+    return xr.Dataset(fields, {"x": x[:, 0], "y": y})
+
+
+def duct_cases(count, seed=0):
+    values = np.random.default_rng(seed).uniform([1, 288, 10], [3, 296, 30], (count, 3))
+    return pd.DataFrame(values, columns=["speed", "inlet", "heat"])
+
+
+def ducts(cases, leak=0.0):
+    return [duct(*row, leak) for row in cases.to_numpy()]
+
+
+def numbered(runs):
+    """Steady runs at the times 0, 1, ..., as a reconstruction of them has it."""
+    return xr.concat(runs, pd.Index(np.arange(len(runs), dtype=float), name="time"))
+
+
+def street(speed, count=90, phase=0.0):
+    """An unsteady run, whose mean, amplitude and frequency all follow its speed."""
+    x, t = np.linspace(0, 6, 30), np.arange(count * 1.0)
+    angle = x - (0.3 + 0.2 * np.sqrt(speed)) * t[:, None] + phase
+    u = speed * (1 - np.exp(-x / speed) / 2) + np.log1p(speed) * (np.sin(angle) + 0.3 * np.cos(2 * angle))
+    return xr.Dataset({"u": (("time", "x"), u)}, {"time": t, "x": x})
+
+
 def front(count=100):
     """A sharp, wavy front that crosses the domain once."""
     x, y, t = np.arange(32.0), np.arange(16.0), np.arange(count * 1.0)

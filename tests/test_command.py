@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import xarray as xr
-from flows import error, wave
+from flows import duct_cases, ducts, error, numbered, wave
 
 import fullfield as ff
 from fullfield import cli
@@ -178,3 +178,27 @@ def test_repair_owns_up_to_negative_fills_of_a_positive_variable(run, train, mon
     monkeypatch.setattr(ff, "repair", lambda data, **_: data.fillna(-1).assign_attrs(filled_share=0.1))
     run("repair positive.nc -o filled.nc")
     assert "filled values of u are negative" in caplog.text
+
+
+def test_a_family_from_its_runs_to_a_calibrated_twin(run):
+    cases, later = duct_cases(10), duct_cases(6, seed=1)
+    names = [f"run{number}.nc" for number in range(len(cases))]
+    for name, field in zip(names, ducts(cases), strict=True):
+        field.to_netcdf(name)
+    cases.assign(case=names).to_csv("cases.csv", index=False)
+    family = f"{' '.join(names)} --cases cases.csv --known speed --noise T=0.05"
+    run(f"place {family} --measure T -n 4 -o sensors.csv")
+    assert "with speed given" in run(f"fit {family} --sensors sensors.csv -o model.nc")
+    run("suggest model.nc -n 3 -o next.csv")
+    assert pd.read_csv("next.csv").shape == (3, 3)
+
+    plant = numbered(ducts(later, leak=0.05))
+    ff.sample(plant, "sensors.csv").assign(speed=later["speed"].to_numpy()).to_csv(
+        "readings.csv", index=False
+    )
+    plant["T"][:4, ::4, ::3].to_dataframe("value").assign(variable="T").to_csv("survey.csv")
+    assert "Calibrated" in run("calibrate model.nc readings.csv survey.csv -o twin.nc")
+    for name in ("model", "twin"):
+        run(f"reconstruct {name}.nc readings.csv --std -o {name}-field.nc")
+    before, after = (xr.load_dataset(f"{name}-field.nc") for name in ("model", "twin"))
+    assert error(after, plant, "T") < 0.5 * error(before, plant, "T") and after.heat_std.dims == ("time",)

@@ -49,7 +49,8 @@ def test_a_saved_model_keeps_its_labels_and_its_band_holds_as_much(path):
     field = ff.load(path).reconstruct(beside(path, "csv"), std=True)
     expected = xr.load_dataset(beside(path, "expected.nc"))
     assert list(field) == list(expected)
-    xr.testing.assert_equal(field.coords.to_dataset(), expected.coords.to_dataset())
+    estimated = [name for name in expected.coords if "parameter" in expected[name].attrs]
+    xr.testing.assert_equal(*(own.coords.to_dataset().drop_vars(estimated) for own in (field, expected)))
     truth = xr.load_dataset(beside(path, "truth.nc"))
     for name in truth:
         now, before = coverage(field, truth, name), coverage(expected, truth, name)

@@ -23,7 +23,21 @@ import fullfield as ff
 from fullfield.methods.auto.networks import field_task, sequence_task
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from flows import X, Y, chaos, front, rings, sensors_at, turbulence, wake, wave
+from flows import (
+    X,
+    Y,
+    chaos,
+    duct_cases,
+    ducts,
+    front,
+    numbered,
+    rings,
+    sensors_at,
+    street,
+    turbulence,
+    wake,
+    wave,
+)
 
 
 @dataclass
@@ -35,6 +49,7 @@ class Case:
     options: dict = field(default_factory=dict)
     expert: str | None = None  # one that the fit must take on
     suffix: str = ".nc"
+    survey: pd.DataFrame | None = None  # to calibrate it by
 
 
 def split(data, count, sensors, expert=None, **options):
@@ -163,9 +178,26 @@ def store():
     return case
 
 
+def family():
+    """Steady runs with parameters, calibrated on a leaky plant."""
+    cases, later = duct_cases(12), duct_cases(6, seed=1)
+    sensors = sensors_at((0.5, 0), (1.9, 0.1), (1, 0.9)).assign(variable="T")
+    truth = numbered(ducts(later, leak=0.03))
+    readings = ff.sample(truth, sensors, noise="T=0.05").assign(speed=later["speed"].to_numpy())
+    survey = truth["T"][:3, ::4, ::4].to_dataframe("value").reset_index().assign(variable="T")
+    options = {"cases": cases, "known": "speed", "noise": "T=0.05"}
+    return Case(ducts(cases), truth, sensors, readings, options, "family", survey=survey)
+
+
+def unsteady_family():
+    speeds, truth, sensors = [1, 1.5, 2, 3], street(2.4, 40), pd.DataFrame({"x": [1.0, 4.0]})
+    options = {"cases": {"speed": speeds}, "modes": 8, "without": "window"}
+    return Case(list(map(street, speeds)), truth, sensors, ff.sample(truth, sensors), options)
+
+
 CASES = [dynamics, local, window, periodic, svdnet]
 CASES += [outlook, network, spreading, shift, mesh, dates, unplaced, store]
-CASES += [field_network, sequence_network, interpolation]
+CASES += [field_network, sequence_network, interpolation, family, unsteady_family]
 
 
 def write(case, stem):
@@ -174,6 +206,8 @@ def write(case, stem):
     if (path := stem.with_suffix(f".model{case.suffix}")).exists():
         return
     model = ff.fit(case.train, case.sensors, **case.options)
+    if case.survey is not None:
+        model = model.calibrate(case.readings, case.survey)
     assert case.expert in (None, *model.validation.experts), f"{stem.name} has {model.validation.experts}"
     case.readings.to_csv(stem.with_suffix(".csv"))
     ff.write(model.reconstruct(stem.with_suffix(".csv"), std=True), stem.with_suffix(".expected.nc"))

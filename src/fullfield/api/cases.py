@@ -19,6 +19,7 @@ from fullfield.model.readings import Times
 from fullfield.reduced.cases import Cases
 
 CaseSource: TypeAlias = str | PathLike[str] | pd.DataFrame | dict[str, Any]
+FEWEST_RUNS = 3  # two to learn a trend from, and one to test it on
 MOST_PARAMETERS = 12  # the work of estimating them grows fast, and so does the number of runs that they need
 
 
@@ -26,7 +27,7 @@ def as_family(
     data: Data,
     cases: CaseSource | None,
     known: Names,
-    located: Iterable[str] | None,
+    located: list[str] | None,
     vars: Names = None,
     periodic: Names = None,
     during: Times | None = None,
@@ -49,7 +50,9 @@ def as_family(
     found = (
         _varying(stated, None) if table is None else _varying(_matched(table, field), table.attrs["source"])
     )
-    if not len(found.columns):
+    if table is not None and len(found) < FEWEST_RUNS:
+        raise FullfieldError(f"{table.attrs['source']}: parameters need at least {FEWEST_RUNS} runs.")
+    if not len(found.columns) or len(found) < FEWEST_RUNS:
         if words(known):
             raise FullfieldError("--known needs parameters; give a table of them with --cases.")
         return field, None
@@ -60,13 +63,16 @@ def as_family(
         [name for name in stated if name in found or stated[name].nunique() > 1]
     )
     _check_names(list(found), field)
-    return field, _with_known_first(found, units, words(known))
+    # With no sensors, the parameters are all that there is to go by.
+    return field, _with_known_first(found, units, [*words(known), *(found if located == [] else ())])
 
 
 def _parameter_axes(data: xr.Dataset, located: Iterable[str] | None, named: list[str]) -> list[str]:
     axes = [axis for axis in runs.field_axes(data) if runs.is_parameter(axis) and axis in data.coords]
-    in_space = any(str(name).lower() in runs.PLACES for name in data.coords)
-    spare = [axis for axis in axes if in_space and located is not None and not find_name(axis, located)]
+    in_space = any(str(name).lower() in runs.DIRECTIONS for name in data.coords)
+    if not in_space or located is None:
+        return [axis for axis in axes if find_name(axis, named)]
+    spare = [axis for axis in axes if axis.lower() not in runs.DIRECTIONS and not find_name(axis, located)]
     return [axis for axis in axes if axis in spare or find_name(axis, named)]
 
 
@@ -83,11 +89,11 @@ def _matched(table: pd.DataFrame, field: Field) -> pd.DataFrame:
     rows = []
     for name, origin in zip(field.run_names, about["source"], strict=True):
         path = Path(origin)
-        spellings = name, path.name, path.stem, path.parent.name
+        spellings = name, Path(name).stem, path.name, path.stem, path.parent.name
         listed = table["case"].map(lambda text: Path(text.replace("\\", "/")).name.casefold())
         found = [np.flatnonzero(table["case"] == text) for text in (name, origin)]
         found += [np.flatnonzero(listed == spelling.casefold()) for spelling in spellings if spelling]
-        own = next(filter(len, found), [])
+        own = next(filter(len, found), found[0])
         if len(own) != 1 or own[0] in rows:
             cause = "several rows" if len(own) > 1 else "no row of its own"
             raise FullfieldError(

@@ -91,7 +91,6 @@ def fit(
     n_train, used, tested = split_rows(field, split, method)
     channels = None if sensors is None else Channels.of(sensors, field.layout, recorded=readings is not None)
     if family:
-        family = family if channels else replace(family, known=len(family.units))
         channels = Channels.of_parameters(family.units, field.layout, channels)
     if channels is None:
         raise FullfieldError(

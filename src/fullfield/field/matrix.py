@@ -112,7 +112,7 @@ class Field:
             }
             parts.append(part.assign({name: v.set_dims(dict(like.sizes)) for name, v in own.items()}))
             start = stop
-        attrs = layout.attrs | {name: {} for name in variables}
+        attrs = layout.attrs | {name: dict[str, str]() for name in variables}
         markers = self.markers | {name: Markers([], name) for name in variables}
         layout = replace(layout, variables=tuple(attrs), attrs=attrs)
         return replace(self, layout=layout, parts=tuple(parts), markers=markers)

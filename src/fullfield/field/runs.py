@@ -25,20 +25,34 @@ COUNTERS = (
     "source",
     "units",
 )
-PLACES = "x", "y", "z", "r", "theta", "phi", "lon", "lat", "longitude", "latitude", "point"
-PLACES += "depth", "height", "altitude", "level", "lev", "plev", "layer", "i", "j", "k"
+POSITIONS = "x", "y", "z", "lon", "lat", "longitude", "latitude"
+# As an axis, these are directions too. As one number for a run, a height may well be a parameter.
+DIRECTIONS = (
+    *POSITIONS,
+    "point",
+    "r",
+    "theta",
+    "phi",
+    "depth",
+    "height",
+    "altitude",
+    "level",
+    "lev",
+    "plev",
+    "layer",
+)
 TIMES = "time", "t", "step", "iteration", "frame", "snapshot"
 
 
 def is_parameter(name: object) -> bool:
     """Whether a coordinate of that name may be one."""
-    return str(name).lower() not in (*COUNTERS, *PLACES, *TIMES)
+    return str(name).lower() not in (*COUNTERS, *POSITIONS, *TIMES)
 
 
 def field_axes(data: xr.Dataset) -> list[str]:
     """Those of a Dataset of fields, but for time and any along which a mesh lists its points."""
     listed = {
-        dim for name, c in data.coords.items() if name not in c.dims and name in PLACES for dim in c.dims
+        dim for name, c in data.coords.items() if name not in c.dims and name in POSITIONS for dim in c.dims
     }
     dims = next(iter(data.data_vars.values())).dims
     return [str(dim) for dim in dims if dim != time_dimension(data) and dim not in listed]
@@ -74,7 +88,8 @@ def described(data: xr.Dataset, runs: np.ndarray) -> list[dict[str, Any]]:
             continue
         values = np.broadcast_to(coordinate.values, runs.shape)
         if str(name).lower() in CASE_AXES:
-            columns["case"] = values[first].astype(str).tolist()
+            if values.dtype.kind not in "fiu" or not any(columns["case"]):  # a name says more than a number
+                columns["case"] = values[first].astype(str).tolist()
         elif is_parameter(name) and values.dtype.kind in "fiu" and (values == values[first][runs]).all():
             columns[str(name)], units[name] = values[first].astype(float), coordinate.attrs.get("units", "")
     return [dict(zip(columns, row, strict=True), units=units) for row in zip(*columns.values(), strict=True)]

@@ -30,7 +30,7 @@ class CaseResults:
     def summary(self) -> pd.DataFrame:
         """A row for each parameter: its range over the held-out runs, and the RMS error of its estimate."""
         truth, mean, _ = self.values.swapaxes(0, 1)
-        errors = np.sqrt(np.square(mean - truth).mean(0))
+        errors = np.sqrt(np.nanmean(np.square(mean - truth), 0))
         errors[: self.known] = np.nan
         return pd.DataFrame(
             {"lowest": truth.min(0), "highest": truth.max(0), "RMS error": errors}, self.parameters

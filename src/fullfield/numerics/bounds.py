@@ -7,22 +7,29 @@ PLATEAU = 0.01  # the share of values on an extreme that makes it a bound; a sin
 NEARLY_ONE = 0.9  # values from 0 that come this close to 1, and never pass it, are a fraction
 
 
-def find_bounds(values: np.ndarray, lowest: float, highest: float) -> tuple[float, float]:
+def find_bounds(
+    values: np.ndarray, lowest: float, highest: float, runs: np.ndarray | None = None
+) -> tuple[float, float]:
     """The lower and upper bound, or infinities, from a sample of `values` and the extremes of them all.
 
     A variable is bounded where its values pile up on an extreme, at zero if it never changes sign, and at
-    one if it is a fraction.
+    one if it is a fraction. `runs` labels the first axis: an extreme that most of them never reach is only
+    some run's operating point, such as its inlet temperature.
     """
     tolerance = AT_BOUND * (highest - lowest)
     if not tolerance > 0:
         return -np.inf, np.inf
-    plateau = PLATEAU * np.isfinite(values).sum()
+
+    def is_plateau(on_it: np.ndarray) -> bool:
+        reaching = 1 if runs is None else len(np.unique(runs[on_it.any(1)])) / len(np.unique(runs))
+        return on_it.sum() > PLATEAU * np.isfinite(values).sum() and reaching > 0.5
+
     lower = 0 if lowest >= 0 else -np.inf
     upper = 0 if highest <= 0 else np.inf
     if lowest >= 0 and NEARLY_ONE < highest <= 1:
         upper = 1
-    if (values <= lowest + tolerance).sum() > plateau and not 0 <= lowest <= tolerance:
+    if is_plateau(values <= lowest + tolerance) and not 0 <= lowest <= tolerance:
         lower = lowest
-    if (values >= highest - tolerance).sum() > plateau and not -tolerance <= highest <= 0:
+    if is_plateau(values >= highest - tolerance) and not -tolerance <= highest <= 0:
         upper = highest
     return float(lower), float(upper)

@@ -9,7 +9,7 @@ See Rasmussen and Williams (2006), chapters 2 and 5.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from fullfield.numerics.search import likeliest
 
 # Normal priors on the logarithms, as (mean, std): a parameter's effect is mostly smooth over its range.
 LENGTH_PRIOR, TREND_PRIOR = (1.0, 2.0), (0.0, 5.0)
+NUGGET_PRIOR = -20.0, 6.0  # and simulations repeat
 LENGTH_BOUNDS, TREND_BOUNDS = (-2, 6), (-10, 8)
 NUGGET_BOUNDS = -25, 7  # from rounding, to outputs that the inputs say nothing of
 FIRST_NUGGETS = 1e-5, 1e-1  # where the searches start, as the likelihood often has a peak near each
+DOUBT = 1  # of the mean variance: a point beside a known one tells as much only if the kernel is exact
 OUTWARD = 4  # the power of an input by which a variance may grow outside, as a parabola's does
 
 
@@ -45,23 +47,28 @@ class Kernel:
         return 1 / (1 + np.square(gaps) @ (0.5 / self.lengths**2))
 
     @classmethod
-    def likeliest(cls, inputs: np.ndarray, outputs: np.ndarray) -> tuple[Self, float]:
+    def likeliest(cls, inputs: np.ndarray, outputs: np.ndarray) -> tuple["Kernel", float]:
         """For (point, output) values, and its deviance."""
 
-        def kernel(logarithms: np.ndarray) -> Self:
+        def kernel(logarithms: np.ndarray) -> "Kernel":
             return cls(np.exp(logarithms[:-2]), *np.exp(logarithms[-2:]).tolist())
 
         def deviance(logarithms: np.ndarray) -> float:
-            spectrum, axes = _spectrum(kernel(logarithms), inputs)
-            scales = (1 / spectrum) @ np.square(axes.T @ outputs) + TINY  # each output's likeliest
+            own = kernel(logarithms)
+            spectrum, axes = _spectrum(contrasts.T @ own(inputs, inputs) @ contrasts, own.nugget)
+            scales = (1 / spectrum) @ np.square(
+                axes.T @ contrasts.T @ outputs
+            ) + TINY  # each output's likeliest
             of_data = len(spectrum) * np.log(scales).sum() + len(scales) * np.log(spectrum).sum()
-            return of_data + np.square((logarithms[:-1] - centres) / widths).sum()
+            return of_data + np.square((logarithms - centres) / widths).sum()
 
+        # The outputs' mean was taken out, so only their contrasts count (Patterson and Thompson, 1971).
+        contrasts = np.linalg.qr(np.ones((len(inputs), 1)), "complete")[0][:, 1:]
         count = inputs.shape[1]
-        centres, widths = np.transpose([*[LENGTH_PRIOR] * count, TREND_PRIOR])
+        centres, widths = np.transpose([*[LENGTH_PRIOR] * count, TREND_PRIOR, NUGGET_PRIOR])
         bounds = [*[LENGTH_BOUNDS] * count, TREND_BOUNDS, NUGGET_BOUNDS]
         best, least = likeliest(
-            deviance, (np.r_[centres, np.log(nugget)] for nugget in FIRST_NUGGETS), bounds
+            deviance, (np.r_[centres[:-1], np.log(nugget)] for nugget in FIRST_NUGGETS), bounds
         )
         return kernel(best), least
 
@@ -101,7 +108,7 @@ class Process:
 
     @cached_property
     def _whitening(self) -> np.ndarray:
-        spectrum, axes = _spectrum(self.kernel, self.inputs)
+        spectrum, axes = _spectrum(self.kernel(self.inputs, self.inputs), self.kernel.nugget)
         return axes / np.sqrt(spectrum)
 
     @cached_property
@@ -109,20 +116,23 @@ class Process:
         return self._whitening @ (self._whitening.T @ self.outputs)
 
 
-def _spectrum(kernel: Kernel, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, axes = np.linalg.eigh(kernel(inputs, inputs))
-    return values.clip(0) + kernel.nugget, axes
+def _spectrum(covariance: np.ndarray, nugget: float) -> tuple[np.ndarray, np.ndarray]:
+    values, axes = np.linalg.eigh(covariance)
+    return values.clip(0) + nugget, axes
 
 
-def most_telling(kernel: Kernel, known: np.ndarray, candidates: np.ndarray, count: int) -> list[int]:
-    """One by one, the candidates that most lower the variance over them all (Cohn, 1996)."""
-    spectrum, axes = _spectrum(kernel, known)
-    seen = kernel(candidates, known) @ axes / np.sqrt(spectrum)
-    covariance, chosen = kernel(candidates, candidates) - seen @ seen.T, list[int]()
+def most_telling(
+    kernel: Kernel, known: np.ndarray, candidates: np.ndarray, targets: np.ndarray, count: int
+) -> list[int]:
+    """One by one, the candidates that most lower the variance over the targets (Cohn, 1996)."""
+    spectrum, axes = _spectrum(kernel(known, known), kernel.nugget)
+    both, own = np.vstack([candidates, targets]), len(candidates)
+    seen = kernel(both, known) @ axes / np.sqrt(spectrum)
+    covariance, chosen = kernel(candidates, both) - seen[:own] @ seen.T, list[int]()
     for _ in range(count):
         variance = covariance.diagonal().clip(0) + kernel.nugget
-        gains = np.square(covariance).sum(1) / variance
+        gains = np.square(covariance[:, own:]).sum(1) / (variance + DOUBT * variance.mean())
         gains[chosen] = -1
         chosen.append(best := int(gains.argmax()))
-        covariance = covariance - np.outer(covariance[best], covariance[best]) / variance[best]
+        covariance = covariance - np.outer(covariance[:, best], covariance[best]) / variance[best]
     return chosen

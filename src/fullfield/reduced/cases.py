@@ -76,7 +76,7 @@ class Space:
         """Even points, half of them on each side of the runs' median. `count` is a power of two."""
         from scipy.stats import qmc
 
-        shares = qmc.Sobol(self.values.shape[1], rng=0).random(count)
+        shares = qmc.Sobol(self.values.shape[1], scramble=False).random(count) + 0.5 / count
         middles = np.median(self.runs, 0).clip(-0.5, 0.5)
         knots = zip(shares.T, middles, strict=True)
         return np.column_stack([np.interp(own, (0, 0.5, 1), (-1, middle, 1)) for own, middle in knots])
@@ -125,11 +125,13 @@ class Dependence:
     def next_runs(self, count: int) -> np.ndarray:
         """(run, parameter), within the range of those so far, the most telling first."""
         space = self.space
-        candidates = space.spread(CANDIDATES)
-        chosen = most_telling(self.kernel, space.runs, candidates, count)
+        # The runs are a sample, which falls a little short of the range that it was drawn from.
+        targets = space.spread(CANDIDATES) * (1 + 2 / len(space.runs))
+        candidates = targets.clip(-1, 1)
+        chosen = most_telling(self.kernel, space.runs, candidates, targets, count)
         values, sizes = space.values_at(candidates[chosen])
         decimals = DIGITS - np.ceil(np.log10(2 * sizes)).astype(int)
-        return np.vectorize(round)(values, decimals)
+        return np.vectorize(round)(values, decimals).clip(space.values.min(0), space.values.max(0))
 
     def to_tree(self) -> dict[str, Any]:
         return {

@@ -111,12 +111,13 @@ class Training(Memo):
             ]
         else:
             # Most rows of a long block are far from the training rows as it is.
-            gap = self._memory() - min(total // count, longest) // INNER_SHARE
+            gap = self.memory - min(total // count, longest) // INNER_SHARE
             splits = holdout.blocks(total, count, int(np.clip(gap, 0, WIDEST_GAP * total)), longest)
         folds = [Fold(self, train, test) for train, test in splits]
         return [fold for fold in folds if len(fold.scored)] or folds
 
-    def _memory(self) -> int:
+    @cached_property
+    def memory(self) -> int:
         """For how many steps a snapshot still resembles an earlier one."""
         scores, longest = self.scores, min(len(self.times) // 2, LEAD_IN)
         energy = np.vdot(scores, scores) / len(scores)

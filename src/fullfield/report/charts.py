@@ -116,7 +116,14 @@ def _parameters(table: pd.DataFrame, names: tuple[str, ...]) -> Figure:
             axes.errorbar(truth, estimate, holdout.BAND * table[f"{name} std"] / span, fmt="o", ms=3, lw=0.8)
         )
     axes.autoscale()
-    canvas.legend(marks, map(plain, names), loc="outside upper center", ncols=4, frameon=False, fontsize=9)
+    canvas.legend(
+        [mark[0] for mark in marks],
+        map(plain, names),
+        loc="outside upper center",
+        ncols=4,
+        frameon=False,
+        fontsize=9,
+    )
     return canvas
 
 

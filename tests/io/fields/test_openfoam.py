@@ -83,6 +83,20 @@ def write_case(case, binary=False, decomposed=False):
     return case
 
 
+@pytest.mark.parametrize(
+    ("scheme", "steady"),
+    [
+        ("default steadyState;", True),
+        ("/* default steadyState; */ default Euler;", False),
+        ("default localEuler;", True),
+    ],
+)
+def test_a_steady_case_gives_its_last_iteration_alone(tmp_path, caplog, scheme, steady):
+    write(write_case(tmp_path) / "system/fvSchemes", "dictionary", f"ddtSchemes\n{{\n {scheme}\n}}\n")
+    assert open_field(tmp_path).time.values.tolist() == ([10] if steady else [0, 1e-5, 2, 10])
+    assert ("only the last" in caplog.text) == steady
+
+
 @pytest.mark.parametrize("decomposed", [False, True])
 @pytest.mark.parametrize("binary", [False, True])
 def test_every_form_of_a_case_gives_the_same_field(tmp_path, binary, decomposed):

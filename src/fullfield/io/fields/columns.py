@@ -1,5 +1,6 @@
 """Fields in text files, told apart by their content: Tecplot, COMSOL, PIV exports and point clouds."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fullfield.field.runs import is_parameter
 from fullfield.field.units import conversion
 from fullfield.io.catalog import needs_extra
 from fullfield.io.failures import reading
@@ -31,6 +33,7 @@ from fullfield.io.text import decode, read_text
 from fullfield.messages import FullfieldError, remark
 
 MAX_BYTES = 4 * 2**30  # of one file, which is parsed whole
+_SETTING = re.compile(r"(\w+)=([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)([^,;]*)")
 _CELL_TYPES = {
     "LINESEG": 3,
     "TRIANGLE": 5,
@@ -71,10 +74,28 @@ def read(paths: list[Path], hints: Hints) -> xr.Dataset:
             f"taking these as {len(set(cases))} independent cases{advice}",
         )
         ds.coords["run"] = ("time", pd.factorize(np.array(cases))[0])
+        ds.coords["case"] = ("time", [Path(case).name for case in cases] if paths[1:] else cases)
+        stated_parameters = {} if paths[1:] else _parameters(cases)
+        ds.coords.update({name: own for name, own in stated_parameters.items() if name not in ds.variables})
     if times is not None and unit:
         ds.variables["time"].attrs["units"] = unit
     ds.encoding["format"] = kind
     return ds
+
+
+def _parameters(cases: list[str]) -> dict[str, xr.Variable]:
+    """From names such as "U0=2 m/s, Q=50 W": each that has a number, and one unit, in every case."""
+    settings = [
+        {name: (value, unit.strip()) for name, value, unit in _SETTING.findall(case)} for case in cases
+    ]
+    found = {}
+    for name in [name for name in settings[0] if all(name in own for own in settings) and is_parameter(name)]:
+        values, units = zip(*(own[name] for own in settings), strict=True)
+        if len(set(units)) == 1:
+            found[name] = xr.Variable(
+                "time", np.array(values, float), {"units": units[0]} if units[0] else {}
+            )
+    return found
 
 
 @dataclass(frozen=True)

@@ -66,12 +66,6 @@ class Blend:
             unfamiliar |= self.posterior.discrepancies.level.any(1)
         return unfamiliar
 
-    @property
-    def nearest_coefficients(self) -> np.ndarray:
-        """Those of the experts that have any, and the filter's in place of the others'."""
-        lacking = self.weights @ [prediction.coefficients is None for prediction in self.predictions]
-        return self._coefficients + lacking[:, None] * self.posterior.track.coefficients
-
     @cached_property
     def strain(self) -> np.ndarray:
         """For each row, how many times harder it is than a complete, familiar one: by the filter's expected

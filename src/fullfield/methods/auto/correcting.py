@@ -27,6 +27,7 @@ MOST_READINGS = 2000  # of the survey, and of the sensors at its times: the cost
 LEADING_MODES = 4  # that the difference may depend on
 PASSES = 2  # the second finds a family's parameters anew, with the difference of the first
 LIKENESS = 0.15  # a standard deviation in the mean or the spread sets places so many domain sizes apart
+UNSURE = 0.2  # of the correction at each point: what remains is largest where the difference is
 FAINTEST = 1e-8  # a mode with a smaller share of the energy is rounding, and is not magnified further
 BLOCK_POINTS = 2048
 SAMPLE_POINTS = 1000
@@ -63,9 +64,15 @@ def correct(method: Auto, record: Record, survey: dict[int, Roaming]) -> Correct
         return _applied(difference, method, geometry, sizes, readings.noise)
 
     correction = corrected(_prior(method, track))
-    for _ in range(PASSES - 1 if method.family else 0):
+    if not (family := method.family):
+        return correction
+    for _ in range(PASSES - 1):
         correction = corrected(_prior(correction.method, _track(correction.method, record, survey)))
-    return correction
+    # Only a parameter that was given in the surveyed rows has been told apart from the difference.
+    std = family.findings(track).parameters[:, 1]
+    bias = np.sqrt(np.square(std).mean(0)) * np.isnan(track.readings[:, -std.shape[1] :]).any(0)
+    experts = correction.method.experts | {family.name: replace(family, bias=bias)}
+    return correction._replace(method=replace(correction.method, experts=experts))
 
 
 @dataclass(frozen=True)
@@ -165,12 +172,14 @@ def _applied(
             whole = Patch(basis.packed)
             whole.mean[variable, points] += patterns[0]
             whole.modes[: len(sizes), variable, points] += patterns[1:]
+            unsure = UNSURE * np.linalg.norm(patterns, axis=0)
+            whole.remainder[variable, points] = np.hypot(whole.remainder[variable, points], unsure)
         if (own := (evidence.places.variable == variable) & (evidence.channel < 0)).any():
             at_sample = difference.at(geometry.at_points(geometry.sample, variable)) * factors
             found[variable] = np.square(at_sample).sum(1).mean()
             left[variable] = squares[:, own].mean(1).clip(0).sum()
     # A variable that was not surveyed is still off, and now no misfit tells of that.
-    floor = np.where(np.isnan(left), np.nanmean(found + left), left) * domain.varying
+    floor = np.nan_to_num(left, nan=float(np.nanmean(found + left))) * domain.varying
     offsets = difference.offsets(len(domain.channels))
     in_units = offsets / (method.scaling.gain[: len(offsets)] + TINY)
     better = _with_basis(method, basis, offsets, floor)

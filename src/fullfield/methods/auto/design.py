@@ -43,7 +43,12 @@ class Design:
         """The Kalman filter alone, with no alarms."""
         each(evolution.learn, [data.whole, *data.folds], data.is_large)  # together, to share the cores
         variables, sample = len(data.units), data.survey.at(data.sample)
-        bounds = np.array([find_bounds(sample[:, v], *data.survey.extremes[v]) for v in range(variables)])
+        bounds = np.array(
+            [
+                find_bounds(sample[:, v], low, high, data.runs)
+                for v, (low, high) in enumerate(data.survey.extremes)
+            ]
+        )
         bounds[~data.survey.varying] = -np.inf, np.inf
         alone = Stack({Smoother.name: 1.0}, Calibration.uniform(np.ones(variables)))
         limits = Limits.none(variables + 1, len(data.channels))

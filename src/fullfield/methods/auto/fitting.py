@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from fullfield.basis import Basis
+from fullfield.messages import note
 from fullfield.methods.auto.calibration import Calibration
 from fullfield.methods.auto.design import Design, Learner, learnt
 from fullfield.methods.auto.experts import EXPERTS
@@ -51,18 +52,31 @@ def fit(
     without: tuple[str, ...] = (),
     cases: Cases | None = None,
 ) -> tuple[Auto, HeldOut]:
-    if cases:
-        dependence = Dependence.learn(cases.values, data.run_scores)
-        sensors = len(data.channels) - len(cases.units)
-        explained = dependence.unexplained < MOST_UNEXPLAINED and Family.name not in without
-        if np.isnan(data.step) and (explained or not sensors):
-            design, held_out = _of_family(data, dependence)
-        else:
-            plain = _of_experts(data.with_channels(np.arange(sensors + cases.known)), budget, without)
-            design, held_out = _with_reader(*plain, dependence)
-    else:
+    if cases is None:
         design, held_out = _of_experts(data, budget, without)
+    elif dependence := _steady_dependence(data, cases, without):
+        design, held_out = _of_family(data, dependence)
+    else:
+        in_use = len(data.channels) - len(cases.units) + cases.known
+        design, held_out = _of_experts(data.with_channels(np.arange(in_use)), budget, without)
+        reader, by_run = Reader.learn(design.data, cases)
+        design, held_out = (
+            replace(design, reader=reader),
+            replace(held_out, parameters=by_run[data.runs[held_out.rows]]),
+        )
     return design.build(design.data.whole).for_service(scaling, basis), held_out
+
+
+def _steady_dependence(data: Training, cases: Cases, without: tuple[str, ...]) -> Dependence | None:
+    """None if the family expert is not to serve."""
+    alone = data.channels.is_parameter.all()
+    if np.isfinite(data.step) or (Family.name in without and not alone):
+        return None
+    dependence = Dependence.learn(cases.values, data.run_scores)
+    if dependence.unexplained > MOST_UNEXPLAINED and not alone:
+        note("The parameters foretell little of the runs, so the model goes mostly by its sensors.")
+        return None
+    return dependence
 
 
 def _of_family(data: Training, dependence: Dependence) -> tuple[Design, HeldOut]:
@@ -74,16 +88,13 @@ def _of_family(data: Training, dependence: Dependence) -> tuple[Design, HeldOut]
         learners={Smoother.name: lambda fold: Smoother(), Family.name: partial(Family.learn, dependence)},
         stacks={mode: replace(stack, weights={Family.name: 1.0}) for mode, stack in design.stacks.items()},
     )
-    return _with_calibration(design, data.folds, tuple(Mode))
-
-
-def _with_reader(design: Design, held_out: HeldOut, dependence: Dependence) -> tuple[Design, HeldOut]:
-    folds = held_out.folds
-    estimates = [FoldRun.of(design, fold).coefficients() for fold in folds]
-    reader, read = Reader.learn(dependence, design.data.whole, folds, estimates)
-    read = read[np.argsort(np.concatenate([fold.scored for fold in folds]))]
-    parameters = reader.parameters(read, np.ones(len(read)), np.zeros(len(read))).swapaxes(0, 1)
-    return replace(design, reader=reader), replace(held_out, parameters=parameters)
+    design, held_out = _with_calibration(design, data.folds, tuple(Mode))
+    # A few dozen runs that happen to be easy are no reason to narrow what the process itself expects.
+    stacks = {
+        mode: stack.calibrated(Calibration.uniform(stack.calibration.factors.clip(1)))
+        for mode, stack in design.stacks.items()
+    }
+    return replace(design, stacks=stacks), held_out
 
 
 def _of_experts(data: Training, budget: Budget, without: tuple[str, ...]) -> tuple[Design, HeldOut]:

@@ -105,15 +105,19 @@ class Auto:
 
     def infer(self, record: Record, causal: bool, trusted: np.ndarray) -> Blend:
         mode = Mode.CAUSAL if causal else Mode.TWO_SIDED
-        return self.with_given(self.blend(self.follow(record, trusted, (mode,))[mode]), record.values)
+        return self.with_parameters(self.blend(self.follow(record, trusted, (mode,))[mode]), record.values)
 
-    def with_given(self, blend: Blend, values: np.ndarray) -> Blend:
-        """With the parameters that rows of raw readings state, in place of their estimates."""
-        if not (blend.parameters and self.dependence):
+    def with_parameters(self, blend: Blend, values: np.ndarray) -> Blend:
+        """From the raw readings of its rows. A parameter that they state needs no estimate."""
+        if not (dependence := self.dependence):
             return blend
-        mean, std, _ = blend.parameters
-        given = values[:, -mean.shape[1] :]
-        judged = self.dependence.space.judged(np.where(np.isnan(given), mean, given), std * np.isnan(given))
+        given, track = values[:, -dependence.space.values.shape[1] :], blend.posterior.track
+        if self.reader:
+            mean, std = self.reader.parameters(track.record, track.times, track.causal, given).swapaxes(0, 1)
+        else:
+            assert blend.parameters
+            mean, std, _ = blend.parameters
+        judged = dependence.space.judged(np.where(np.isnan(given), mean, given), std * np.isnan(given))
         return replace(blend, parameters=judged)
 
     def stream(self, trusted: np.ndarray) -> "Stream":
@@ -151,14 +155,7 @@ class Auto:
         return {mode: Posterior.of(summaries[mode], rows, states[mode], record.ahead) for mode in modes}
 
     def blend(self, posterior: Posterior) -> Blend:
-        if self.family:
-            return self._of_family(self.family, posterior)
-        blend = self._of_experts(posterior)
-        if not (reader := self.reader):
-            return blend
-        coordinates = reader.coordinates(blend.nearest_coefficients)
-        parameters = reader.parameters(coordinates, blend.strain, posterior.track.novelty)
-        return replace(blend, parameters=reader.dependence.space.judged(*parameters))
+        return self._of_family(self.family, posterior) if self.family else self._of_experts(posterior)
 
     def _of_family(self, family: Family, posterior: Posterior) -> Blend:
         found, whole = family.findings(posterior.track), np.ones(len(posterior.rows))
@@ -248,6 +245,7 @@ class Stream:
         self.summary = Summary.of(method.model, Mode.CAUSAL)
         stack = method.stacks[Mode.CAUSAL]
         self.span = max(method.experts[name].span for name in stack.weights | stack.shares)
+        self.span = max(self.span, method.reader.span if method.reader else 0)
         self.times, self.readings = deque[float](), deque[np.ndarray]()
 
     def update(self, time: float, values: np.ndarray) -> Blend:
@@ -261,4 +259,4 @@ class Stream:
                 self.times.popleft()
                 self.readings.popleft()
             posterior = posterior.amid(Record(np.array(self.times), np.array(self.readings)))
-        return self.method.with_given(self.method.blend(posterior), values[None])
+        return self.method.with_parameters(self.method.blend(posterior), values[None])

@@ -63,10 +63,6 @@ class FoldRun:
         found = np.stack(blend.parameters[:2], 1)[rows] if blend.parameters else np.zeros((len(rows), 2, 0))
         return Outcome(estimate, variance, blend.strain[rows], found)
 
-    def coefficients(self) -> np.ndarray:
-        """Of the scored rows, two-sided."""
-        return self.method.blend(self.posteriors[Mode.TWO_SIDED]).nearest_coefficients[self.scored]
-
 
 def _among(followed: Record, record: Record) -> Record:
     """The `record`, with the rows that were followed in place of its own at those times."""

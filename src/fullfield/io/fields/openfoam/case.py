@@ -28,7 +28,7 @@ def read(paths: list[Path], hints: Hints) -> xr.Dataset:
     regions = _regions(case, roots, path.name if is_foam_region(path) else None)
     times = _shared_times(case, regions)
     if len(times) > 1 and _is_steady(case, regions):
-        remark(case, "is steady, so its times count iterations and only the last is read")
+        remark(case, "the scheme is steady, so times count iterations and only the last is read")
         times = times[-1:]
     variables = [region.variables(times, case) for region in regions]
     if not any(variables):

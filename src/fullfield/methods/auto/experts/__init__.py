@@ -26,7 +26,8 @@ EXPERTS: tuple[type[Tuned], ...] = (
 NETWORKS: tuple[type[Expert], ...] = (field.FieldNetwork, sequence.SequenceNetwork)
 
 # Every kind that a model may hold. The family expert serves alone.
-KINDS: dict[str, type[Expert]] = {kind.name: kind for kind in (*EXPERTS, *NETWORKS, family.Family)}
+_KINDS: list[type[Expert]] = [*EXPERTS, *NETWORKS, family.Family]
+KINDS = {kind.name: kind for kind in _KINDS}
 
 # What `fit(without=...)` can leave out: an expert, any network, or a part of some.
 PARTS = "network", "sliding", "mirrors", "shifts", "outlook"

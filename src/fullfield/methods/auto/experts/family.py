@@ -14,9 +14,9 @@ from fullfield.basis import product
 from fullfield.methods.auto.discrepancy import UNIFORM, Discrepancies, Shapes
 from fullfield.methods.auto.experts.protocol import Prediction, Track
 from fullfield.methods.auto.family.inference import (
+    KEPT_SETTINGS,
     NODE_VALUES,
     NODES,
-    Belief,
     Inference,
     Prior,
     Setting,
@@ -30,7 +30,6 @@ from fullfield.reduced.domain import Region
 from fullfield.reduced.training import Fold
 
 FEWEST_NODES = 2**6
-KEPT_SETTINGS = 16  # patterns of missing readings, and lengths of averages
 OWN_SHARE = (
     0.5  # of the model's own error, each sensor has by itself: an offset, or noise that was not stated
 )
@@ -70,12 +69,19 @@ class Family:
     coefficients: np.ndarray
     offset: np.ndarray  # a parameter is offset + size × its scaled reading
     size: np.ndarray
+    # The std of each parameter's bias. A survey tells the plant's field, but not which parameters made it.
+    bias: np.ndarray
 
     @classmethod
     def learn(cls, dependence: Dependence, fold: Fold) -> Self:
         values = dependence.space.values
         return cls(
-            dependence, fold.train, fold.coefficients[fold.train], values[fold.train].mean(0), values.std(0)
+            dependence,
+            fold.train,
+            fold.coefficients[fold.train],
+            values[fold.train].mean(0),
+            values.std(0),
+            0 * values[0],
         )
 
     @cached_property
@@ -121,15 +127,8 @@ class Family:
         patterns, rest = _patterns(belief.covariance[size:, size:], track.domain.shares, size + PATTERNS)
         misses = readings - sites.operator @ coefficients
         discrepancy = _discrepancy(stage, sites, misses, track.domain.varying)
-        return Finding(coefficients, patterns, rest, self._parameters(belief), *discrepancy)
-
-    def _parameters(self, belief: Belief) -> np.ndarray:
-        size, weights = len(self.size), belief.weights
-        values, slopes = self.dependence.space.values_at(belief.samples)
-        among = weights @ np.square(belief.samples - belief.mean[:size])
-        within = abs(belief.covariance.diagonal()[:size] - among)
-        mean = weights @ values
-        return np.array([mean, np.sqrt(weights @ (np.square(values - mean) + within * np.square(slopes)))])
+        mean, std = belief.parameters(space)
+        return Finding(coefficients, patterns, rest, np.array([mean, np.hypot(std, self.bias)]), *discrepancy)
 
     def _prepared(
         self, model: StateSpace, pattern: bytes, averaged: int, sightings: Sightings | None
@@ -148,12 +147,12 @@ class Family:
         return lru_cache(partial(Prior.over, self.dependence.space, self.process))
 
     def to_tree(self) -> Tree:
-        keys = "runs", "coefficients", "offset", "size"
+        keys = "runs", "coefficients", "offset", "size", "bias"
         return {"dependence": self.dependence.to_tree()} | {key: getattr(self, key) for key in keys}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
-        keys = "runs", "coefficients", "offset", "size"
+        keys = "runs", "coefficients", "offset", "size", "bias"
         return cls(Dependence.from_tree(tree["dependence"]), *(tree[key] for key in keys))
 
 

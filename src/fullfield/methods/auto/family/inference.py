@@ -22,6 +22,7 @@ from fullfield.numerics.process import Process
 from fullfield.reduced.cases import Space
 
 NODES = 2**10
+KEPT_SETTINGS = 16  # of an `Inference` each: patterns of missing readings, and lengths of averages
 NODE_VALUES = 2**21  # in the factors for one level; with many sensors and modes there are fewer nodes
 OVERLAP = 0.6  # a node's std, in distances between nodes: enough for their sum to be flat
 OUTER_NODES, OUTER_REACH, OUTER_WEIGHT = 1 / 8, 2.0, 0.03  # a plant may run outside the range of the runs
@@ -81,7 +82,7 @@ class Prior:
                 (inner * space.spread(nodes), np.full((nodes, size), width), np.full(nodes, weight / nodes))
             )
         centres, widths, weights = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(process(centres).mean[:, 0])  # so that an even sample of them is stratified
+        order = np.argsort(process(centres).mean[:, :1].sum(1))  # so that an even sample is stratified
         return cls(process, centres[order], widths[order], -2 * np.log(weights[order]))
 
     @cached_property
@@ -116,6 +117,15 @@ class Belief(NamedTuple):
     deviance: float
     misfit: float  # the likeliest component's χ²
 
+    def parameters(self, space: Space) -> np.ndarray:
+        """(2, parameter): their values and std, in their own units."""
+        size, weights = self.samples.shape[1], self.weights
+        values, slopes = space.values_at(self.samples)
+        among = weights @ np.square(self.samples - self.mean[:size])
+        within = abs(self.covariance.diagonal()[:size] - among)
+        mean = weights @ values
+        return np.array([mean, np.sqrt(weights @ (np.square(values - mean) + within * np.square(slopes)))])
+
 
 class Stage:
     """A setting at one level. The readings are whitened, and reduced to what the modes can make of them."""
@@ -143,7 +153,7 @@ class Stage:
         """Of the readings, under each node."""
         # Past the outer nodes, the farthest would take all the weight, and with it fix the other parameters.
         observed, outside = self._reduced(given.clip(-OUTER_REACH, OUTER_REACH), readings)
-        flat = self.unmix.reshape(-1, len(observed)) @ observed
+        flat = self.unmix.reshape(self.expected.size, len(observed)) @ observed
         misses = flat.reshape(self.expected.shape) - self.expected
         return np.vecdot(misses, misses) + self.constants + outside
 
