@@ -275,5 +275,5 @@ def test_an_unknown_effort_is_refused(train, lattice):
 
 
 def test_place_says_that_its_curve_has_no_network(train):
-    assert "network" in ff.place(rings(8), 9).verdict
+    assert all("network" in ff.place(rings(8, seed), 9).verdict for seed in range(2))
     assert "network" not in ff.place(train, 9).verdict

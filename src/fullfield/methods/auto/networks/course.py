@@ -99,7 +99,8 @@ class Course:
     def _checking(self, rates: np.ndarray, checks: int, description: str) -> Iterator[float]:
         """The rates, with so many checks between their steps."""
         checked = np.linspace(0, len(rates), checks + 2)[1:-1].astype(int).tolist()
-        for step, rate in enumerate(track(rates, description, len(rates))):
+        yield rates[0]  # before the progress bar, which would take its compiling for the pace
+        for step, rate in enumerate(track(rates[1:], description, len(rates) - 1), 1):
             if step in checked:
                 self._adapt_reach()
             yield rate
