@@ -57,6 +57,9 @@ SAVED = {
     "German": lambda table: (
         "Versuchsplan\n\n" + table.rename(columns={"case": "Case"}).to_csv(index=False, sep=";", decimal=",")
     ),
+    "under any heading": lambda table: table.rename(columns={"case": "Simulation"}).to_csv(index=False),
+    "as the index": lambda table: table.set_index("case").rename_axis(None).to_csv(),
+    "numbered": lambda table: table.rename_axis("No.").to_csv(),
     "with an index": lambda table: table.to_csv(),
     "with a run to come": lambda table: table.to_csv(index=False) + "run99,2,290,15\n",
 }
@@ -94,9 +97,10 @@ def test_a_comsol_sweep_brings_its_parameters(tmp_path):
         (CASES[1:], {}, "8 rows and the data has 9 runs"),
         (CASES.assign(case=[*NAMES[:-1], "other"]), {}, "no row of its own for the run run8.nc"),
         (CASES.assign(case=[*NAMES[:-1], "run0"]), {}, "several rows for the run run0.nc"),
-        (CASES.assign(heat=[*CASES["heat"][:-1], "high"]), {}, "run 9 has no number for heat"),
-        (CASES * 0, {}, "no parameter differs"),
-        (CASES.rename(columns={"inlet": "T"}), {}, "parameter T has the name of"),
+        (CASES.assign(heat=[*CASES["heat"][:-1], "high"]), {}, "run run8.nc has no number for heat"),
+        (CASES.assign(speed=[f"{value} m/s" for value in CASES["speed"]]), {}, "Put the unit in its heading"),
+        (CASES * 0, {}, "0 columns of numbers differ"),
+        (CASES.rename(columns={"inlet": "T"}), {}, "T also names a field"),
         (CASES, {"known": "fan"}, "the parameters are speed, inlet, heat"),
         (CASES, {"method": "svdnet"}, "svdnet takes no parameters"),
         (None, {"known": "fan"}, "--known needs parameters"),
@@ -121,6 +125,28 @@ def test_cases_along_an_axis_are_sampled_and_scored():
     data, sensors = along_an_axis(), sensors_at((0.5, 0), (1.9, 0), (1, 0.9))
     model, readings = ff.fit(data, sensors), ff.sample(data, sensors)
     assert "time" not in readings.reset_index() and ff.score(data, model.reconstruct(readings)).error < 0.5
+
+
+def test_real_readings_may_have_a_row_for_each_run():
+    sensors = sensors_at((0.5, 0), (1.9, 0), (1, 0.9)).assign(variable="T")
+    model = ff.fit(ducts(CASES), sensors, cases=CASES, readings=ff.sample(ducts(CASES), sensors) + 5)
+    found = model.reconstruct(ff.sample(ducts(LATER), sensors) + 5)
+    np.testing.assert_allclose(found.inlet, LATER["inlet"], atol=0.2)
+
+
+def test_a_misspelt_axis_is_no_parameter(train):
+    with pytest.raises(ff.FullfieldError, match="needs all of x, yc"):
+        ff.fit(train.rename(y="yc"), sensors_at((2.1, 0.45)))
+
+
+def test_scalars_that_cannot_be_parameters_are_no_reason_to_refuse(train, lattice):
+    runs = [train.isel(time=slice(k, k + 30)).assign_coords(elapsed=k, s0=k, Re=k // 60) for k in (0, 30, 60)]
+    assert ff.fit(runs, lattice, split="50,10").channels == ff.fit(train, lattice).channels
+
+
+def test_a_name_with_a_space_is_written_with_an_underscore(expected):
+    cases, later = (table.rename(columns={"heat": "heat flux"}) for table in (CASES, LATER))
+    np.testing.assert_allclose(ff.fit(ducts(CASES), cases=cases).reconstruct(later).heat_flux, expected.heat)
 
 
 def test_rows_with_no_time_are_separate_cases_for_a_flow_in_time_too(model, readings, tmp_path):

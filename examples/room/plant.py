@@ -3,6 +3,8 @@
 Each case is one day. The thermocouples have 0.1 K of noise, and the first reads 0.5 K too much.
 """
 
+import logging
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -13,6 +15,7 @@ NOISE, OFFSET = 0.1, 0.5
 SURVEYED_DAYS = 4
 SURVEY_X, SURVEY_Y = np.linspace(0.1, 2.9, 6), np.linspace(0.1, 1.9, 5)
 
+logging.getLogger("fullfield").setLevel(logging.ERROR)  # each case would say that it is steady
 days = pd.read_csv("plant.csv")
 runs = [
     ff.open(f"plant/{name}", vars="T,Ux,Uy").assign_coords(time=[day])

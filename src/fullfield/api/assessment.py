@@ -44,7 +44,12 @@ def assess_auto(
         del estimates["interpolation"]
     truth, weights = data.truth[rows], method.stacks[Mode.TWO_SIDED].shares
     kind = "cross-validated" if plain is None else f"on {len(rows)} held-out snapshots"
-    checked = _summary(kind, field, places[rows], truth, estimates, held_out.std, data.whole.shares, weights)
+    allowance = method.family.between_levels(data.whole.region) if method.family else np.zeros(1)
+    if allowance.any():
+        kind += ", with an allowance for what lies between the few levels of a sweep"
+    checked = _summary(
+        kind, field, places[rows], truth, estimates, held_out.std, data.whole.shares, weights, allowance
+    )
     if not (cases or steady):
         return checked
     true = cases.values[data.runs[rows]] if cases else np.zeros((len(rows), 0))
@@ -101,9 +106,12 @@ def _summary(
     std: np.ndarray,
     spectrum: np.ndarray,
     experts: dict[str, float],
+    allowance: np.ndarray | float = 0,
 ) -> Validation:
+    """`allowance` is a mean squared error, by variable, that these rows cannot show."""
     weights, mean = np.ones(truth.shape[-1]), estimates["mean field"]
     sums = np.array([error_sums(truth, estimate, mean, weights) for estimate in estimates.values()])
+    sums[0, ..., 1] += allowance * sums[0, ..., 0]
     with np.errstate(invalid="ignore", divide="ignore"):
         scores = (abs(estimates["model"] - truth) / std).ravel()
     scores = np.sort(scores[np.isfinite(scores)][:: scores.size // 200_000 + 1])

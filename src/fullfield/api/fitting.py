@@ -35,7 +35,7 @@ from fullfield.model.validation import NO_SKILL
 from fullfield.reduced.cases import Cases
 from fullfield.reduced.preparing import Plan, check_length, prepare
 from fullfield.reduced.repeats import repeats
-from fullfield.sensors import Channels, Sensors, noise_levels
+from fullfield.sensors import Channels, Sensors
 from fullfield.sensors.channels import Noise
 from fullfield.sensors.record import Record
 from fullfield.sensors.units import in_field_units
@@ -81,14 +81,15 @@ def fit(
     _check_options(method, options)
     sensors = None if sensors is None else Sensors.read(sensors)
     if method == "auto":
-        field, family = as_family(
-            data, cases, known, sensors.columns if sensors else [], vars, periodic, during
-        )
+        field, family = as_family(data, cases, known, sensors, vars, periodic, during)
     elif cases is not None or known:
         raise FullfieldError("svdnet takes no parameters; leave out --cases and --known, or --method.")
     else:
         field, family = as_field(data, vars, periodic, during), None
     n_train, used, tested = split_rows(field, split, method)
+    family = family and family.varying_in(field.runs[used])
+    if readings is not None and np.isnan(field.step):
+        readings = _by_case(readings, field, time_scale)
     channels = None if sensors is None else Channels.of(sensors, field.layout, recorded=readings is not None)
     if family:
         channels = Channels.of_parameters(family.units, field.layout, channels)
@@ -96,7 +97,7 @@ def fit(
         raise FullfieldError(
             "Give --sensors FILE or --every K; or, for runs that have parameters, --cases FILE."
         )
-    noise_levels(
+    channels.stating(
         noise, field.layout.variables, np.ones(len(field.layout.variables))
     )  # refuse before long work
     recorded = None if readings is None else _recorded(readings, field, used, channels, time_scale)
@@ -126,6 +127,26 @@ def fit(
         if draft:
             stores.write(to_tree(model), draft)
     return load(store) if store else model
+
+
+def _by_case(
+    readings: Readings | Sequence[Readings], field: Field, time_scale: float
+) -> Readings | Sequence[Readings]:
+    """One table with a row for each steady run, as a table for each; unless times can match them."""
+    if isinstance(readings, list | tuple) and len(readings) > 1:
+        return readings
+    clock = field.layout.clock
+    table = table_of(
+        readings[0] if isinstance(readings, list | tuple) else readings, clock, time_scale, timed=False
+    )
+    if not table.attrs.get("untimed") and (np.diff(field.times) > 0).all():
+        return readings
+    if len(table) != len(field):
+        raise FullfieldError(
+            f"{table.attrs['source']} has {len(table)} rows; give one for each of the {len(field)} runs."
+        )
+    table = table.set_axis(clock.coordinate(field.times).to_index().rename("time"))
+    return [table.iloc[[row]] for row in range(len(table))]
 
 
 def _recorded(
@@ -205,9 +226,7 @@ class _Job:
         channels, clean = self.channels.observed(
             survey.corners(self.channels.variable, self.channels.probe.points)
         )
-        return channels.with_noise(
-            noise_levels(self.noise, self.field.layout.variables, survey.scales)
-        ), clean
+        return channels.stating(self.noise, self.field.layout.variables, survey.scales), clean
 
     @property
     def _step(self) -> float:

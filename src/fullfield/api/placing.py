@@ -81,7 +81,7 @@ def place(
     of the `cases`; the `known` ones count as read already.
     """
     named = [word for item in several(focus) if isinstance(item, str) for word in words(item)]
-    field, family = as_family(data, cases, known, None, vars, periodic, during, named)
+    field, family = as_family(data, cases, known, None, vars, periodic, during, focus=named)
     matters = family and (family.known or any(find_name(word, family.units) for word in named))
     stand_ins, variables = StandIns(field.layout, family if matters else None), field.layout.variables
     measured, field = _variables(measure, field.layout), stand_ins.added_to(field)

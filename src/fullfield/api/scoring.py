@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from fullfield.api.data import Source, as_field, open
+from fullfield.api.data import Source, during_times, open
 from fullfield.field import Field
 from fullfield.field.clock import nearest, usual_step
 from fullfield.field.passes import cluster, run
@@ -81,7 +81,7 @@ def score(
 ) -> Score:
     """The errors of `field` at the times that it shares with `truth`, weighted by cell size."""
     model = load(model) if isinstance(model, str | PathLike) else model
-    actual, found = numbered(open(truth)), open(field)
+    actual, found = numbered(open(truth)), numbered(open(field))
     actual.encoding, found.encoding = (
         {"source": "the truth"} | actual.encoding,
         {"source": "the field"} | found.encoding,
@@ -95,7 +95,7 @@ def score(
     actual = open(actual, vars=names)
     actual = on_layout(actual, model.layout if model else layout_of(found), source_of(found), subset=True)
     with cluster(scheduler):
-        result = compare(as_field(actual, during=during), found, model)
+        result = compare(during_times(Field.of(actual), during), found, model)
     if model and model.step > 0 and np.isin(result.truth.times, model.validation.times).any():
         note(
             "Some of these times were training times. If this is the training run, the errors are "

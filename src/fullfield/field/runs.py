@@ -52,7 +52,10 @@ def is_parameter(name: object) -> bool:
 def field_axes(data: xr.Dataset) -> list[str]:
     """Those of a Dataset of fields, but for time and any along which a mesh lists its points."""
     listed = {
-        dim for name, c in data.coords.items() if name not in c.dims and name in POSITIONS for dim in c.dims
+        dim
+        for name, c in data.coords.items()
+        if name not in c.dims and str(name).lower() in POSITIONS
+        for dim in c.dims
     }
     dims = next(iter(data.data_vars.values())).dims
     return [str(dim) for dim in dims if dim != time_dimension(data) and dim not in listed]

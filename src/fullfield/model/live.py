@@ -49,10 +49,9 @@ class Live:
             time = row["time"] if time is None and "time" in row else time
             row = self._ordered(row)
         values = np.asarray(row, float)
-        if values.ndim == 1 and 0 < (lacking := len(self.channels) - len(values)) <= len(
-            self.channels.parameters
-        ):
-            values = np.pad(values, (0, lacking), constant_values=np.nan)
+        lacking = len(self.channels) - values.size
+        if 0 < lacking <= len(self.channels.parameters):
+            values = np.append(values, np.full(lacking, np.nan))
         if values.shape != (len(self.channels),):
             raise FullfieldError(
                 f"A row needs {len(self.channels)} values, ordered as model.channels; got {values.size}."

@@ -1,5 +1,7 @@
 """Readings in long form: a row for each value, with its variable and its position."""
 
+from functools import cache, partial
+
 import numpy as np
 import pandas as pd
 
@@ -35,7 +37,8 @@ def record_from_long(
         moved = (abs(positions - channels.positions[named]) > _tolerance(layout)).any(1)
         channel = np.where((named >= 0) & ~moved, named, channel)
     if channels.parameters:  # a row may name one as its variable, with no position
-        as_parameter = pd.Index(channels.parameters).get_indexer(table["variable"])
+        named = table["variable"].map(cache(partial(find_name, known=channels.parameters)))
+        as_parameter = pd.Index(channels.parameters).get_indexer(named)
         channel = np.where(as_parameter >= 0, np.flatnonzero(channels.is_parameter)[as_parameter], channel)
     # A reading that states much more noise than its channel has, or repeats one, is a sensor of its own.
     usual_noise = np.fmax(channels.noise, NEGLIGIBLE * spreads)[channel]

@@ -132,6 +132,13 @@ class Model:
         """
         if not isinstance(self.method, Auto):
             raise FullfieldError("svdnet cannot be calibrated; fit a model of the default method.")
+        if self.validation.calibrated:
+            raise FullfieldError(
+                "This model is calibrated already. Calibrate the first one, with every survey in one table."
+            )
+        if isinstance(survey, pd.DataFrame):
+            survey = survey.copy(deep=False)
+            survey.attrs = {"source": "the survey"} | survey.attrs
         table, surveyed = self._table(readings, time_scale), table_of(survey, self.layout.clock, time_scale)
         surveyed = in_field_units(surveyed, self.sensors, self.layout)
         with small_matrices(0):
@@ -172,6 +179,10 @@ class Model:
             record = record_of(table, self.sensors, self.layout.clock)
         values = without_codes(record.values, centres, spreads, codes_in(table))
         report_codes(record.values, values, table.attrs["source"])
+        if cases := self.validation.cases:
+            absent = np.isnan(values[:, self.sensors.is_parameter]).all(0)[: cases.known]
+            if names := [name for name, lacks in zip(cases.parameters, absent, strict=False) if lacks]:
+                note(f"{table.attrs['source']} lacks {listing(names)}, so expect more error than `fit` said.")
         return replace(record, values=values)
 
     def _steps_ahead(self, ahead: int) -> np.ndarray:
@@ -225,7 +236,8 @@ class Model:
         if unfamiliar.any() and isinstance(self.method, Auto) and self.method.family:
             note(
                 f"No simulated case fits the readings in {unfamiliar.sum()} of {total} rows, so the error "
-                "bars are wider there. `calibrate` learns the plant's difference from a survey."
+                "bars are wider there. If the sensors are noisy, give `fit` their --noise; if the plant "
+                "differs from its simulations, `calibrate` learns that from a survey."
             )
         elif unfamiliar.any():
             note(

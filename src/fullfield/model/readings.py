@@ -54,12 +54,13 @@ def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
 def refuse_hidden_times(table: pd.DataFrame, channels: Channels) -> None:
     """For a flow in time, taking rows for separate cases because of an odd heading would lose much."""
     source = table.attrs["source"]
-    used = find_columns(list(map(str, table.columns)), channels.names, channels.aliases, source)
-    for name, column in table.drop(columns=table.columns[used[used >= 0]]).items():
-        if len(column) > 1 and column.is_monotonic_increasing and column.is_unique:
-            raise FullfieldError(
-                f"{source} has no time column. If {name} is one, head it `time`; else remove it."
-            )
+    headings = table.attrs["headings"]
+    used = find_columns(headings, channels.names, channels.aliases, source)
+    if others := [heading for index, heading in enumerate(headings) if index not in used]:
+        raise FullfieldError(
+            f"{source} has no time column. If {listing(others)} is one, head it `time`; "
+            "for independent cases, remove it."
+        )
     note(f"{source} has no time column, so its rows are taken as independent cases.")
 
 

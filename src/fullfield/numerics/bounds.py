@@ -4,6 +4,7 @@ import numpy as np
 
 AT_BOUND = 1e-4  # of the range: closer than this to an extreme is on it
 PLATEAU = 0.01  # the share of values on an extreme that makes it a bound; a sine wave has 0.6% there
+MOST_RUNS = 0.5
 NEARLY_ONE = 0.9  # values from 0 that come this close to 1, and never pass it, are a fraction
 
 
@@ -22,7 +23,7 @@ def find_bounds(
 
     def is_plateau(on_it: np.ndarray) -> bool:
         reaching = 1 if runs is None else len(np.unique(runs[on_it.any(1)])) / len(np.unique(runs))
-        return on_it.sum() > PLATEAU * np.isfinite(values).sum() and reaching > 0.5
+        return on_it.sum() > PLATEAU * np.isfinite(values).sum() and reaching > MOST_RUNS
 
     lower = 0 if lowest >= 0 else -np.inf
     upper = 0 if highest <= 0 else np.inf

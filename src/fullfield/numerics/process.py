@@ -13,16 +13,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fullfield.numerics.blind import BlindSpots, BlindVariance
 from fullfield.numerics.gaussian import TINY
 from fullfield.numerics.search import likeliest
 
 # Normal priors on the logarithms, as (mean, std): a parameter's effect is mostly smooth over its range.
 LENGTH_PRIOR, TREND_PRIOR = (1.0, 2.0), (0.0, 5.0)
 NUGGET_PRIOR = -20.0, 6.0  # and simulations repeat
-LENGTH_BOUNDS, TREND_BOUNDS = (-2, 6), (-10, 8)
+SHORTEST = 0.1
+LONGEST, TREND_BOUNDS = 6, (-10, 8)  # logarithms, past which nothing changes
 NUGGET_BOUNDS = -25, 7  # from rounding, to outputs that the inputs say nothing of
 FIRST_NUGGETS = 1e-5, 1e-1  # where the searches start, as the likelihood often has a peak near each
-DOUBT = 1  # of the mean variance: a point beside a known one tells as much only if the kernel is exact
+# Of the mean variance, counted as noise: a point beside a known one tells much only if the kernel is exact.
+MISFIT = 1
 OUTWARD = 4  # the power of an input by which a variance may grow outside, as a parabola's does
 
 
@@ -56,9 +59,8 @@ class Kernel:
         def deviance(logarithms: np.ndarray) -> float:
             own = kernel(logarithms)
             spectrum, axes = _spectrum(contrasts.T @ own(inputs, inputs) @ contrasts, own.nugget)
-            scales = (1 / spectrum) @ np.square(
-                axes.T @ contrasts.T @ outputs
-            ) + TINY  # each output's likeliest
+            squares = np.square(axes.T @ contrasts.T @ outputs)
+            scales = (1 / spectrum) @ squares + TINY  # each output's likeliest
             of_data = len(spectrum) * np.log(scales).sum() + len(scales) * np.log(spectrum).sum()
             return of_data + np.square((logarithms - centres) / widths).sum()
 
@@ -66,7 +68,9 @@ class Kernel:
         contrasts = np.linalg.qr(np.ones((len(inputs), 1)), "complete")[0][:, 1:]
         count = inputs.shape[1]
         centres, widths = np.transpose([*[LENGTH_PRIOR] * count, TREND_PRIOR, NUGGET_PRIOR])
-        bounds = [*[LENGTH_BOUNDS] * count, TREND_BOUNDS, NUGGET_BOUNDS]
+        # A length under the widest gap between the points could not be told, nor bridge that gap.
+        gaps = np.diff(np.sort(inputs, 0), axis=0).max(0).clip(SHORTEST)
+        bounds = [*((np.log(gap), LONGEST) for gap in gaps), TREND_BOUNDS, NUGGET_BOUNDS]
         best, least = likeliest(
             deviance, (np.r_[centres[:-1], np.log(nugget)] for nugget in FIRST_NUGGETS), bounds
         )
@@ -91,10 +95,14 @@ class Process:
         left = (self.kernel.variance(inputs) - explained).clip(0) + self.kernel.nugget
         # Between the points, no output is less known than it would be from none of them.
         most = self.outputs.var(0) * abs(inputs).max(1, keepdims=True).clip(1) ** OUTWARD
-        variance = 1 / (1 / (left[:, None] * self._scales + TINY) + 1 / (most + TINY))
+        variance = 1 / (1 / (left[:, None] * self._scales + TINY) + 1 / (most + TINY)) + self.blind(inputs)
         return Response(
             cross @ self._duals, self._duals.T @ self.kernel.slopes(inputs, self.inputs), variance
         )
+
+    @cached_property
+    def blind(self) -> BlindVariance:
+        return BlindSpots(self.inputs).variance(self.outputs)
 
     @cached_property
     def misses(self) -> np.ndarray:
@@ -103,8 +111,8 @@ class Process:
 
     @cached_property
     def _scales(self) -> np.ndarray:
-        """Such that the `misses` are as large as they are said to be."""
-        return (self._duals * self.misses).mean(0)
+        """The likeliest or, if the `misses` are larger than those would have them, theirs."""
+        return np.maximum((self._duals * self.outputs).mean(0), (self._duals * self.misses).mean(0))
 
     @cached_property
     def _whitening(self) -> np.ndarray:
@@ -131,7 +139,7 @@ def most_telling(
     covariance, chosen = kernel(candidates, both) - seen[:own] @ seen.T, list[int]()
     for _ in range(count):
         variance = covariance.diagonal().clip(0) + kernel.nugget
-        gains = np.square(covariance[:, own:]).sum(1) / (variance + DOUBT * variance.mean())
+        gains = np.square(covariance[:, own:]).sum(1) / (variance + MISFIT * variance.mean())
         gains[chosen] = -1
         chosen.append(best := int(gains.argmax()))
         covariance = covariance - np.outer(covariance[:, best], covariance[best]) / variance[best]

@@ -6,19 +6,20 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fullfield.messages import FullfieldError, listing
+from fullfield.messages import FullfieldError, listing, note
+from fullfield.numerics.blind import BlindSpots
 from fullfield.numerics.process import Kernel, Process, most_telling
 
 GUIDING_MODES, GUIDING_SHARE = 5, 1e-4  # the leading modes choose the kernel; the rest are mostly rounding
 RUNS_PER_MODE = 4  # as many orthogonal modes as runs would look like noise, however smooth the flow
 GUIDING_RUNS = 150  # more add little to a few settings, and their cost is cubic
 WIDE_RANGE = 1.5  # the highest value over the lowest, from which a logarithm is unlike the value itself
-EVIDENCE = 6  # in deviance, for the logarithm to be preferred
+FOR_LOGARITHM = 6  # in deviance, for the logarithm to be preferred
 NEARLY_ZERO = 1e-3  # of the lowest value: what stands in for one that has no logarithm
-PRIOR_VARIANCE = 1 / 3  # of a coordinate, which is about uniform from −1 to 1
 CANDIDATES = 2**10
 DIGITS = 4  # of a parameter's range, in a suggestion
-OUTSIDE = 1.15  # coordinates: a run is seldom at the very end of the range that was meant
+NEAR_RUNS = 0.15  # in coordinates: so little past the runs is not worth a warning
+SAME_CASE = 0.01  # of each parameter's range
 SURE = 2  # standard deviations by which an estimated parameter must be outside
 
 
@@ -31,10 +32,22 @@ class Cases:
     def of_runs(self, labels: np.ndarray) -> "Cases":
         values = self.values[np.unique(labels)]
         if constant := [name for name, own in zip(self.units, values.T, strict=True) if not np.ptp(own)]:
-            raise FullfieldError(
-                f"{listing(constant)} is the same in all the runs that are fitted. Leave it out."
-            )
+            raise FullfieldError(f"All the distinct runs have the same {listing(constant)}. Leave it out.")
         return replace(self, values=values)
+
+    def varying_in(self, labels: np.ndarray) -> "Cases | None":
+        """Without the parameters that are the same in all of those runs."""
+        varies, names = np.ptp(self.values[np.unique(labels)], axis=0) > 0, np.array(list(self.units))
+        if not varies.all():
+            note(f"Left out {listing(names[~varies])}, the same in all the runs that are fitted.")
+        units = {name: self.units[name] for name in names[varies].tolist()}
+        return Cases(units, self.values[:, varies], int(varies[: self.known].sum())) if units else None
+
+    @property
+    def alike(self) -> np.ndarray:
+        """For each run, a label that it shares with those of nearly the same parameters."""
+        shares = self.values / np.ptp(self.values, axis=0)
+        return (abs(shares[:, None] - shares).max(2) < SAME_CASE).argmax(1)
 
 
 class Parameters(NamedTuple):
@@ -65,8 +78,19 @@ class Space:
 
     def judged(self, mean: np.ndarray, std: np.ndarray) -> Parameters:
         coordinates = self.coordinates(mean)
-        excess = abs(coordinates) - SURE * std / self.values_at(coordinates)[1] - OUTSIDE
-        return Parameters(mean, std, excess.clip(0))
+        slack = SURE * std / self.values_at(coordinates)[1]
+        axes = abs(self.blind_spots.unexplored[0])
+        astray = (self.blind_spots.astray(coordinates) - slack @ axes).clip(0) @ axes.T
+        return Parameters(mean, std, (np.maximum(abs(coordinates) - slack - 1, astray) - NEAR_RUNS).clip(0))
+
+    @cached_property
+    def blind_spots(self) -> BlindSpots:
+        return BlindSpots(self.runs)
+
+    @property
+    def reach(self) -> float:
+        """Of the range that the runs were drawn from, which a sample falls a little short of."""
+        return 1 + 2 / (len(self.values) + 1)
 
     @cached_property
     def runs(self) -> np.ndarray:
@@ -116,7 +140,7 @@ class Dependence:
         best = tried(np.zeros(values.shape[1], bool))
         for index in np.flatnonzero((values.min(0) > 0) & (values.max(0) > WIDE_RANGE * values.min(0))):
             other = tried(best[1].logarithmic | (np.arange(values.shape[1]) == index))
-            best = other if other[0] < best[0] - EVIDENCE else best
+            best = other if other[0] < best[0] - FOR_LOGARITHM else best
         _, space, kernel = best
         process = Process(kernel, space.runs, scores)
         unexplained = np.square(process.misses).sum() / energy.sum()
@@ -125,8 +149,7 @@ class Dependence:
     def next_runs(self, count: int) -> np.ndarray:
         """(run, parameter), within the range of those so far, the most telling first."""
         space = self.space
-        # The runs are a sample, which falls a little short of the range that it was drawn from.
-        targets = space.spread(CANDIDATES) * (1 + 2 / len(space.runs))
+        targets = space.spread(CANDIDATES) * space.reach
         candidates = targets.clip(-1, 1)
         chosen = most_telling(self.kernel, space.runs, candidates, targets, count)
         values, sizes = space.values_at(candidates[chosen])

@@ -120,7 +120,7 @@ def prepare(
         clean = np.where(channels.placed, clean, np.nan_to_num(scaling(record.at(times))))
     # Readings that are cleaner than the stated noise, such as a solver's probes, are given what they lack.
     noise = np.maximum(found, stated * abs(scaling.gain))
-    lacking = np.sqrt(noise**2 - found**2) * channels.placed
+    lacking = np.sqrt(noise**2 - found**2) * (channels.placed | channels.is_parameter)
     readings = scaling(record.values) + lacking * np.random.default_rng(seed).normal(size=record.values.shape)
     if cases:
         readings[:, np.flatnonzero(channels.is_parameter)[cases.known :]] = np.nan
@@ -139,6 +139,7 @@ def prepare(
         clean=clean,
         record=Record(record.times, readings),
         noise=noise**2,
+        alike=cases.alike[runs] if cases and np.isnan(field.step) else None,
     )
     return training, scaling
 

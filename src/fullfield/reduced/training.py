@@ -45,6 +45,7 @@ class Training(Memo):
     clean: np.ndarray  # (time, channel): what perfect sensors would read
     record: Record  # what the real ones read, at their own rate
     noise: np.ndarray  # variance of each channel
+    alike: np.ndarray | None = None  # a label that snapshots of nearly the same case share
 
     @property
     def scores(self) -> np.ndarray:
@@ -104,10 +105,11 @@ class Training(Memo):
 
     def _folds(self, count: int, longest: int) -> list["Fold"]:
         """Hold out whole runs if there are enough, else blocks of time: never scattered rows."""
-        total, lengths = len(self.times), np.bincount(self.runs)
+        labels = self.runs if self.alike is None else np.unique(self.alike, return_inverse=True)[1]
+        total, lengths = len(self.times), np.bincount(labels)
         if len(lengths) >= min(count, FEWEST_RUNS) and lengths.max() < total / 2:
             splits = [
-                (train, holdout.stretches(held, longest)) for train, held in holdout.groups(self.runs, count)
+                (train, holdout.stretches(held, longest)) for train, held in holdout.groups(labels, count)
             ]
         else:
             # Most rows of a long block are far from the training rows as it is.

@@ -37,7 +37,7 @@ def held_out(
     options = options | {"method": method, "vars": result.layout.variables}
     selection = options["vars"], options.get("periodic"), options.pop("during", None)
     if method == "auto":
-        located = [] if sensors is None else Sensors.read(sensors).columns
+        located = None if sensors is None else Sensors.read(sensors)
         field, cases = as_family(data, options.get("cases"), options.get("known"), located, *selection)
     else:
         field, cases = as_field(data, *selection), None

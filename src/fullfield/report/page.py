@@ -125,7 +125,9 @@ def _cases(checked: Validation) -> Iterator[str]:
     if checked.cases:
         table = checked.by_case.sort_values("error %", ascending=False)
         yield html.heading("Each case")
-        yield html.text("The worst first. Each was estimated by a model that had not seen it.")
+        yield html.text(
+            "The worst first. Each was estimated from the other runs, with settings chosen on them all."
+        )
         yield _table(table[:MOST_CASES].round({"error %": 2}), 4)
 
 

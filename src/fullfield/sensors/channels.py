@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fullfield.field import Field, Layout
-from fullfield.field.understand import find_name, find_variables, words
+from fullfield.field.understand import find_variables, words
 from fullfield.messages import FullfieldError, listing
 from fullfield.sensors.probe import Probe
 from fullfield.sensors.table import Sensors
@@ -71,18 +71,18 @@ class Channels:
     @classmethod
     def of_parameters(cls, units: dict[str, str], layout: Layout, sensors: "Channels | None") -> "Channels":
         """The `sensors`, and then a channel for each parameter."""
-        names, nowhere = tuple(units), np.full((len(units), len(layout.axes)), np.nan)
-        own = cls(
-            names, names, np.full(len(names), -1), nowhere, nowhere[:, 0], Probe.at(layout, nowhere), units
-        )
+        headings, nowhere = tuple(units), np.full((len(units), len(layout.axes)), np.nan)
+        names = tuple(
+            "_".join(heading.replace("/", " ").split()) for heading in headings
+        )  # as NetCDF needs them
+        units, unplaced = dict(zip(names, units.values(), strict=True)), np.full(len(names), -1)
+        own = cls(names, headings, unplaced, nowhere, nowhere[:, 0], Probe.at(layout, nowhere), units)
         if sensors is None:
             return own
-        if shared := [name for name in names if find_name(name, {*sensors.names, *sensors.sensors})]:
-            raise FullfieldError(f"{listing(shared)} is both a sensor and a parameter. Rename one of them.")
         corners = (0, len(names)), (0, 0)
         return cls(
             sensors.names + names,
-            sensors.sensors + names,
+            sensors.sensors + headings,
             np.r_[sensors.variable, own.variable],
             np.r_[sensors.positions, nowhere],
             np.r_[sensors.noise, own.noise],
@@ -154,6 +154,13 @@ class Channels:
             self, noise=np.where(np.isnan(self.noise), np.r_[levels, np.nan][self.variable], self.noise)
         )
 
+    def stating(self, noise: Noise | None, variables: Sequence[str], fluctuation: np.ndarray) -> "Channels":
+        """With the user's `noise`, which may also name parameters."""
+        levels = noise_levels(noise, variables, fluctuation, list(self.parameters))
+        stated = self.with_noise(levels[: len(variables)])
+        stated.noise[self.is_parameter] = levels[len(variables) :]
+        return stated
+
     def noisy(self, values: np.ndarray, seed: int | list[int]) -> np.ndarray:
         """(time, channel) values plus Gaussian noise at each channel's stated level."""
         return values + np.nan_to_num(self.noise) * np.random.default_rng(seed).normal(size=values.shape)
@@ -167,9 +174,15 @@ class Channels:
             raise FullfieldError(f"{cause}: {listing(dict.fromkeys(sensors[blind]))}. {UNPLACED}")
 
 
-def noise_levels(noise: Noise | None, variables: Sequence[str], fluctuation: np.ndarray) -> np.ndarray:
-    """Each variable's standard deviation from "5%", 0.02 or "u=0.02,p=5"; NaN where none is stated."""
-    levels = np.full(len(variables), np.nan)
+def noise_levels(
+    noise: Noise | None, variables: Sequence[str], fluctuation: np.ndarray, parameters: Sequence[str] = ()
+) -> np.ndarray:
+    """Each variable's standard deviation from "5%", 0.02 or "u=0.02,p=5"; NaN where none is stated.
+
+    Those of the `parameters` follow. Each must be given by its name, in its own unit.
+    """
+    names = [*variables, *parameters]
+    levels = np.full(len(names), np.nan)
     if noise is None:
         return levels
     try:
@@ -181,16 +194,14 @@ def noise_levels(noise: Noise | None, variables: Sequence[str], fluctuation: np.
         if len(pairs) > 1 and not all(name for name, _ in pairs):
             raise ValueError
         for name, level in pairs:
-            chosen = [
-                variables.index(v) for v in (find_variables(name.strip(), variables) if name else variables)
-            ]
+            chosen = [names.index(v) for v in (find_variables(name.strip(), names) if name else variables)]
             text = str(level).strip()
             number = float(text.removesuffix("%"))
             if not chosen or not 0 <= number < np.inf:
                 raise ValueError
             levels[chosen] = number / 100 * fluctuation[chosen] if text.endswith("%") else number
-    except ValueError:
+    except (ValueError, IndexError):
         raise FullfieldError(
-            f"Cannot read the noise level {noise!r}. Write 5% or NAME=0.02,... for {listing(variables)}."
+            f"Cannot read the noise level {noise!r}. Write 5% or NAME=0.02,... for {listing(names)}."
         ) from None
     return levels

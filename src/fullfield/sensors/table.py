@@ -70,10 +70,6 @@ class Sensors:
     def source(self) -> str:
         return str(self.table.attrs.get("source", "the sensor table"))
 
-    @property
-    def columns(self) -> list[str]:
-        return [str(name) for name in self.table.columns]
-
     def __len__(self) -> int:
         return int(self.table["name"].nunique())
 

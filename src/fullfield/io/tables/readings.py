@@ -75,7 +75,7 @@ def read_cases_or_readings(source: Table, **clock: Any) -> pd.DataFrame:
     refuse_repeats(names, label)
     raw = raw.set_axis(["" if name.lower() in CASE_AXES else name for name in names], axis=1)
     table = _floats(raw.set_axis(pd.Index(np.arange(len(raw), dtype=float), name="time")), mark, label)
-    table.attrs = {"source": label, "untimed": True}
+    table.attrs = {"source": label, "untimed": True, "headings": [name for name in raw.columns if name]}
     return table
 
 

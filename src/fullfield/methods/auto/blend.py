@@ -9,6 +9,7 @@ A network, if there is one, takes its share of both sums; see `networks.overlay`
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,6 +38,12 @@ DISPUTED_REACH = kernels.Matern(length=0.7, smoothness=np.inf)  # in pitches: it
 BLOCK_POINTS = 2**14  # of a discrepancy's shapes, made at once
 
 
+class Squares(NamedTuple):
+    packed: np.ndarray  # of the rotated modes, of what lies outside them, and then the two below
+    spread: np.ndarray
+    least: np.ndarray  # of the error
+
+
 @dataclass(frozen=True)
 class Blend:
     posterior: Posterior
@@ -47,7 +54,7 @@ class Blend:
     bounds: np.ndarray  # (variable, 2)
     overlay: Overlay | None = None
     parameters: Parameters | None = None
-    extrapolates: bool = False  # whether the experts' own variance grows outside the parameters' range
+    of_family: bool = False  # that expert finds its own discrepancy, and knows its error outside the runs
 
     @property
     def domain(self) -> Domain:
@@ -62,7 +69,7 @@ class Blend:
         unfamiliar = np.array([row.unfamiliar for row in self.posterior.rows])
         if self.parameters:
             unfamiliar |= self.parameters.excess.any(1)
-        if self.extrapolates and self.posterior.discrepancies:
+        if self.of_family and self.posterior.discrepancies:
             unfamiliar |= self.posterior.discrepancies.level.any(1)
         return unfamiliar
 
@@ -114,7 +121,7 @@ class Blend:
         if self.calibration.at(region).min() < 1:
             np.maximum(variance, self._least_variance(region), out=variance)
         if (risk := self._borrowers_risk[rows]).any():
-            variance += risk[:, None, None].astype(variance.dtype) * self._kept_squares(region)[-2]
+            variance += risk[:, None, None].astype(variance.dtype) * self._kept_squares(region).spread
         return variance
 
     @cached_property
@@ -209,19 +216,18 @@ class Blend:
                 np.ones(len(rows)),
             ]
         )
-        variance = product(terms, self._kept_squares(region))
+        variance = product(terms, self._kept_squares(region).packed)
         for part in self._weighted([prediction.variance for prediction in self.predictions], rows, region):
             variance += part
         return variance
 
     def _least_variance(self, region: Region) -> np.ndarray:
-        return self._kept_squares(region)[-1]
+        return self._kept_squares(region).least
 
-    def _kept_squares(self, region: Region) -> np.ndarray:
+    def _kept_squares(self, region: Region) -> Squares:
         return region.kept(("squares", self.posterior.mode), lambda: self._squares(region))
 
-    def _squares(self, region: Region) -> np.ndarray:
-        """Those of the rotated modes, of what lies outside them, of the spread, and of the least error."""
+    def _squares(self, region: Region) -> Squares:
         patch, model = region.patch.scaled(1 / self.domain.units), self.posterior.model
         squares = np.empty((len(patch.modes) + 3, *patch.mean.shape), patch.packed.dtype)
         *_, outside, spread, least = squares
@@ -230,7 +236,7 @@ class Blend:
         np.square(patch.spread, out=spread)
         rounding = np.square(np.spacing(region.patch.mean) / region.units)  # NaN where masked
         least[...] = rounding + model.still_variance[:, None]
-        return squares
+        return Squares(squares, spread, least)
 
     def _add_surprise(self, variance: np.ndarray, rows: np.ndarray, region: Region) -> None:
         """What readings say is unfamiliar, but cannot place: it may be anywhere that no sensor sees."""
@@ -238,7 +244,7 @@ class Blend:
         unplaced, anywhere = power[:, -1:], power.max(1, keepdims=True)
         measured = np.isin(np.arange(len(domain.units)), domain.group)
         surprise = np.array([[self.posterior.rows[row].surprise] for row in rows])
-        if self.parameters and not self.extrapolates:
+        if self.parameters and not self.of_family:
             surprise += np.square(PER_COORDINATE * self.parameters.excess[rows]).sum(1, keepdims=True)
         surprise = np.where(measured, surprise + unplaced, UNSEEN * surprise + anywhere).clip(
             max=MOST_SURPRISE

@@ -9,23 +9,25 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fullfield.basis import Basis, Patch, drawn_by_weight
 from fullfield.methods.auto.difference import Difference, Evidence, Places
+from fullfield.methods.auto.experts.family import Family
 from fullfield.methods.auto.experts.protocol import Track
 from fullfield.methods.auto.family.inference import Components
+from fullfield.methods.auto.limits import GROSS
 from fullfield.methods.auto.method import Auto
 from fullfield.methods.auto.posterior import Mode
 from fullfield.methods.auto.state_space import LEAST_VARIANCE, Sightings
+from fullfield.numerics.blind import UNIFORM_VARIANCE
 from fullfield.numerics.gaussian import TINY
-from fullfield.reduced.cases import PRIOR_VARIANCE
 from fullfield.reduced.domain import Domain
 from fullfield.reduced.pairing import Scaling
 from fullfield.sensors.record import Record, Roaming
 
 MOST_READINGS = 2000  # of the survey, and of the sensors at its times: the cost is cubic
 LEADING_MODES = 4  # that the difference may depend on
-PASSES = 2  # the second finds a family's parameters anew, with the difference of the first
 LIKENESS = 0.15  # a standard deviation in the mean or the spread sets places so many domain sizes apart
 UNSURE = 0.2  # of the correction at each point: what remains is largest where the difference is
 FAINTEST = 1e-8  # a mode with a smaller share of the energy is rounding, and is not magnified further
@@ -37,42 +39,62 @@ class Correction(NamedTuple):
     """The figures are in the data's units."""
 
     method: Auto
-    offsets: np.ndarray  # what each sensor reads too much
+    offsets: np.ndarray  # (2, channel): what each sensor reads too much, and the std of that
     found: np.ndarray  # by variable, the RMS of the difference; NaN if it was not surveyed
     left: np.ndarray  # the same of what remains
+    set_aside: np.ndarray = np.zeros(0, bool)  # whether each channel was, in some surveyed row
+    outliers: np.ndarray = np.zeros(0)  # the positions of the readings that were left out
 
 
-class Readings(NamedTuple):
-    """Scaled."""
+class Values(NamedTuple):
+    """The survey's and the sensors' together, scaled."""
 
     values: np.ndarray
     noise: np.ndarray
     operator: np.ndarray
+    positions: np.ndarray
     row: np.ndarray  # among the surveyed ones
     channel: np.ndarray  # -1 for the survey's own
 
 
 def correct(method: Auto, record: Record, survey: dict[int, Roaming]) -> Correction:
     """`survey` has what was measured at some rows of the sensors' `record`."""
-    track, geometry = _track(method, record, survey), _Geometry(method.model.domain)
-    readings, places = _readings(track, list(survey.values()), geometry)
+    domain, family = method.model.domain, method.family
+    survey = {row: _with_usual_noise(roaming, domain) for row, roaming in survey.items()}
+    track, geometry = _track(method, record, survey), _Geometry(domain)
+    values, places = _values(track, list(survey.values()), geometry)
     # Other experts than the family's have learnt the modes as they are, so for them only the mean may change.
-    sizes = np.sqrt(method.model.domain.shares[: LEADING_MODES * bool(method.family)])
+    sizes = np.sqrt(domain.shares[:LEADING_MODES]) if family else np.zeros(0)
 
-    def corrected(prior: Components) -> Correction:
-        difference = Difference.learn(_evidence(readings, places, prior, sizes))
-        return _applied(difference, method, geometry, sizes, readings.noise)
+    def corrected(so_far: Auto, seen: Track) -> Correction:
+        difference, kept = Difference.without_outliers(_evidence(values, places, _prior(so_far, seen), sizes))
+        set_aside = np.isfinite(record.values[list(survey), : len(domain.channels)]) & np.isnan(
+            track.readings
+        )
+        correction = _applied(difference, method, geometry, sizes)
+        return correction._replace(set_aside=set_aside.any(0), outliers=np.delete(values.positions, kept, 0))
 
-    correction = corrected(_prior(method, track))
-    if not (family := method.family):
-        return correction
-    for _ in range(PASSES - 1):
-        correction = corrected(_prior(correction.method, _track(correction.method, record, survey)))
-    # Only a parameter that was given in the surveyed rows has been told apart from the difference.
-    std = family.findings(track).parameters[:, 1]
-    bias = np.sqrt(np.square(std).mean(0)) * np.isnan(track.readings[:, -std.shape[1] :]).any(0)
-    experts = correction.method.experts | {family.name: replace(family, bias=bias)}
-    return correction._replace(method=replace(correction.method, experts=experts))
+    first = corrected(method, track)
+    if not family:
+        return first
+    # The parameters of the surveyed rows are found anew, now that the difference is roughly known.
+    second = corrected(first.method, _track(first.method, record, survey))
+    experts = second.method.experts | {family.name: replace(family, bias=_bias(family, track))}
+    return second._replace(method=replace(second.method, experts=experts))
+
+
+def _with_usual_noise(roaming: Roaming, domain: Domain) -> Roaming:
+    """Where the survey states none, that of the model's own sensors of the variable."""
+    channels = domain.channels
+    usual = pd.Series(channels.noise).groupby(channels.variable).median().reindex(roaming.variable)
+    return replace(roaming, noise=np.where(np.isnan(roaming.noise), usual, roaming.noise))
+
+
+def _bias(family: Family, track: Track) -> np.ndarray:
+    """Only a parameter that was given in the surveyed rows has been told apart from the difference."""
+    std = family.findings(replace(track, sightings=[None] * len(track.times))).parameters[:, 1]
+    estimated = np.isnan(track.readings[:, track.domain.channels.is_parameter]).any(0)
+    return np.sqrt(np.square(std).mean(0)) * estimated
 
 
 @dataclass(frozen=True)
@@ -104,33 +126,36 @@ class _Geometry:
 
 
 def _track(method: Auto, record: Record, survey: dict[int, Roaming]) -> Track:
-    trusted = np.ones(record.values.shape[1], bool)  # an offset is to be learnt, however large
-    posterior = method.follow(record, trusted, (Mode.CAUSAL,))[Mode.CAUSAL]
+    trusted = np.zeros(record.values.shape[1], bool)
+    lenient = replace(method, limits=replace(method.limits, negligible=GROSS))  # any less is to be learnt
+    posterior = lenient.follow(record, trusted, (Mode.CAUSAL,))[Mode.CAUSAL]
     sightings: list[Sightings | None] = [Sightings.of(roaming, method.model) for roaming in survey.values()]
     rows = np.array(list(survey))
     return replace(posterior.track.take(rows), readings=posterior.readings[rows], sightings=sightings)
 
 
-def _readings(track: Track, survey: list[Roaming], geometry: _Geometry) -> tuple[Readings, Places]:
+def _values(track: Track, survey: list[Roaming], geometry: _Geometry) -> tuple[Values, Places]:
     domain, channels = track.domain, track.domain.channels
     noise = domain.noise + track.model.unresolved.variance
-    fixed = geometry.places(
-        domain.basis.probed(channels.variable, channels.probe), channels.variable, channels.positions
-    )
+    at_channels = domain.basis.probed(channels.variable, channels.probe)
+    fixed = geometry.places(at_channels, channels.variable, channels.positions)
     parts, places = [], []
-    for row, (values, seen, roaming) in enumerate(zip(track.readings, track.sightings, survey, strict=True)):
+    for row, (readings, seen, roaming) in enumerate(
+        zip(track.readings, track.sightings, survey, strict=True)
+    ):
         assert seen
-        own = np.flatnonzero(np.isfinite(values) & ~channels.is_parameter)
-        parts.append(Readings(values[own], noise[own], domain.operator[own], np.full(len(own), row), own))
+        own = np.flatnonzero(np.isfinite(readings) & ~channels.is_parameter)
+        columns = readings, noise, domain.operator, channels.positions
+        parts.append([*(column[own] for column in columns), np.full(len(own), row), own])
         places.append(fixed.take(own))
+
         read = np.flatnonzero(np.isfinite(seen.values))
-        parts.append(
-            Readings(seen.values[read], seen.noise[read], seen.operator[read], 0 * read + row, 0 * read - 1)
-        )
+        columns = seen.values, seen.noise, seen.operator, roaming.positions
+        parts.append([*(column[read] for column in columns), np.full(len(read), row), np.full(len(read), -1)])
         patch = domain.basis.probed(roaming.variable, roaming.probe)
         places.append(geometry.places(patch, roaming.variable, roaming.positions).take(read))
-    readings = Readings(*map(np.concatenate, zip(*parts, strict=True)))
-    return readings, Places(*map(np.concatenate, zip(*places, strict=True)))
+    values = Values(*map(np.concatenate, zip(*parts, strict=True)))
+    return values, Places(*map(np.concatenate, zip(*places, strict=True)))
 
 
 def _prior(method: Auto, track: Track) -> Components:
@@ -140,12 +165,12 @@ def _prior(method: Auto, track: Track) -> Components:
         return Components(np.zeros((count, rank)), np.broadcast_to(np.eye(rank), (count, rank, rank)))
     found = family.dependence.space.coordinates(family.findings(track).parameters[:, 0])
     size = found.shape[1]
-    widths = np.sqrt(PRIOR_VARIANCE) * np.isnan(track.readings[:, -size:])
+    widths = np.sqrt(UNIFORM_VARIANCE) * np.isnan(track.readings[:, -size:])
     mean, factor = Components.of(family.process, found, widths, found, 0)
     return Components(mean[:, size:], factor[:, size:])
 
 
-def _evidence(readings: Readings, places: Places, prior: Components, sizes: np.ndarray) -> Evidence:
+def _evidence(readings: Values, places: Places, prior: Components, sizes: np.ndarray) -> Evidence:
     row, seen = readings.row, np.empty((len(readings.row), prior.factor.shape[2]))
     for index, factor in enumerate(prior.factor):
         seen[row == index] = readings.operator[row == index] @ factor
@@ -154,36 +179,44 @@ def _evidence(readings: Readings, places: Places, prior: Components, sizes: np.n
     return Evidence(places, misses, row, readings.channel, prior.mean[row, : len(sizes)] * sizes, unknown)
 
 
-def _applied(
-    difference: Difference, method: Auto, geometry: _Geometry, sizes: np.ndarray, noise: np.ndarray
-) -> Correction:
+def _applied(difference: Difference, method: Auto, geometry: _Geometry, sizes: np.ndarray) -> Correction:
     domain, evidence = method.model.domain, difference.evidence
     basis, factors = Basis(np.array(domain.basis.packed)), np.r_[1, sizes]
     found, left = np.full((2, len(domain.units)), np.nan)
     # What is left has two parts: at places that were not surveyed, and in conditions that were not.
-    labels = evidence.sites, np.where(evidence.channel < 0, evidence.row, -1)
-    squares = np.array([np.square(difference.left_out(own)) - noise for own in labels])
+    by_hand = evidence.channel < 0
+    labels = evidence.sites, np.where(by_hand, evidence.row, -1)
+    squares = np.array([difference.left_out(own) for own in labels])
     for variable in np.unique(evidence.places.variable[evidence.places.variable >= 0]).tolist():
-        for start in range(0, domain.layout.size, BLOCK_POINTS):
-            points = np.arange(start, min(start + BLOCK_POINTS, domain.layout.size))
-            patterns = (difference.at(geometry.at_points(points, variable)) * factors).T * domain.units[
-                variable
-            ]
-            whole = Patch(basis.packed)
-            whole.mean[variable, points] += patterns[0]
-            whole.modes[: len(sizes), variable, points] += patterns[1:]
-            unsure = UNSURE * np.linalg.norm(patterns, axis=0)
-            whole.remainder[variable, points] = np.hypot(whole.remainder[variable, points], unsure)
-        if (own := (evidence.places.variable == variable) & (evidence.channel < 0)).any():
+        own = evidence.places.variable == variable
+        _add(difference, Patch(basis.packed[:, variable]), variable, factors, geometry)
+        if (own & by_hand).any():
             at_sample = difference.at(geometry.at_points(geometry.sample, variable)) * factors
             found[variable] = np.square(at_sample).sum(1).mean()
-            left[variable] = squares[:, own].mean(1).clip(0).sum()
+            left[variable] = squares[:, own & by_hand].mean(1).clip(0).sum()
     # A variable that was not surveyed is still off, and now no misfit tells of that.
     floor = np.nan_to_num(left, nan=float(np.nanmean(found + left))) * domain.varying
     offsets = difference.offsets(len(domain.channels))
-    in_units = offsets / (method.scaling.gain[: len(offsets)] + TINY)
-    better = _with_basis(method, basis, offsets, floor)
+    in_units = offsets / (method.scaling.gain[: len(domain.channels)] + TINY)
+    better = _with_basis(method, basis, offsets[0], floor)
     return Correction(better, in_units, np.sqrt(found) * domain.units, np.sqrt(floor) * domain.units)
+
+
+def _add(
+    difference: Difference, patch: Patch, variable: int, factors: np.ndarray, geometry: _Geometry
+) -> None:
+    """To one variable's basis, in place. Its remainder grows where the difference is large, or far from any
+    reading. Near the readings, the variance is that of what x would absorb, which is no error."""
+    surveyed, unit = difference.evidence.places, geometry.domain.units[variable]
+    harmless = difference.variance(surveyed.take(surveyed.variable == variable)).mean()
+    for start in range(0, len(patch.mean), BLOCK_POINTS):
+        points = np.arange(start, min(start + BLOCK_POINTS, len(patch.mean)))
+        places = geometry.at_points(points, variable)
+        patterns = (difference.at(places) * factors).T
+        patch.mean[points] += unit * patterns[0]
+        patch.modes[: len(patterns) - 1, points] += unit * patterns[1:]
+        unsure = UNSURE**2 * np.square(patterns).sum(0) + (difference.variance(places) - harmless).clip(0)
+        patch.remainder[points] = np.hypot(patch.remainder[points], unit * np.sqrt(unsure))
 
 
 def _with_basis(method: Auto, basis: Basis, offsets: np.ndarray, floor: np.ndarray) -> Auto:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fullfield.basis import Basis
-from fullfield.messages import note
+from fullfield.messages import listing, note
 from fullfield.methods.auto.calibration import Calibration
 from fullfield.methods.auto.design import Design, Learner, learnt
 from fullfield.methods.auto.experts import EXPERTS
@@ -28,6 +28,7 @@ from fullfield.reduced.pairing import Scaling
 from fullfield.reduced.training import Fold, Training
 from fullfield.threads import each
 
+INVOLVED = 0.2  # a parameter's part in a direction, for a note to name it
 MOST_UNEXPLAINED = 0.5  # of the energy: parameters that leave more are no better than any other channels
 
 
@@ -73,6 +74,9 @@ def _steady_dependence(data: Training, cases: Cases, without: tuple[str, ...]) -
     if np.isfinite(data.step) or (Family.name in without and not alone):
         return None
     dependence = Dependence.learn(cases.values, data.run_scores)
+    if (axes := dependence.space.blind_spots.unexplored[0]).size and len(cases.values) > 2 * len(cases.units):
+        names = np.array(list(cases.units))[(abs(axes) > INVOLVED).any(1)]
+        note(f"{listing(names)} move together in the runs, so the model cannot tell what each does alone.")
     if dependence.unexplained > MOST_UNEXPLAINED and not alone:
         note("The parameters foretell little of the runs, so the model goes mostly by its sensors.")
         return None

@@ -117,6 +117,9 @@ class Auto:
         else:
             assert blend.parameters
             mean, std, _ = blend.parameters
+            given = np.where(
+                self.model.domain.noise[-given.shape[1] :] > 0, np.nan, given
+            )  # it has weighed those
         judged = dependence.space.judged(np.where(np.isnan(given), mean, given), std * np.isnan(given))
         return replace(blend, parameters=judged)
 
@@ -170,7 +173,7 @@ class Auto:
             calibration=self.stacks[posterior.mode].calibration,
             bounds=self.bounds,
             parameters=family.dependence.space.judged(*found.parameters.swapaxes(0, 1)),
-            extrapolates=True,
+            of_family=True,
         )
 
     def _of_experts(self, posterior: Posterior) -> Blend:

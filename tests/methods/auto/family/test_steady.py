@@ -77,6 +77,53 @@ def test_outside_the_range_the_band_grows_and_it_says_so(caplog):
     assert coverage(found[["T", "T_std"]], numbered(ducts(far)), "T") > 0.8
 
 
+@pytest.mark.parametrize("levels", [(2, 2, 2), (3, 2, 3), (3, 3, 3), (4, 3, 3)])
+def test_a_sweep_owns_up_to_what_lies_between_its_levels(levels):
+    axes = map(np.linspace, CASES.min(), CASES.max(), levels)
+    sweep = pd.MultiIndex.from_product(axes, names=CASES.columns).to_frame(index=False)
+    model, truth = ff.fit(ducts(sweep), cases=sweep), numbered(ducts(LATER))
+    found = model.reconstruct(LATER, std=True)
+    assert 0.6 < model.validation.error / error(found, truth) < 5 and coverage(found, truth, "T") > 0.85
+
+
+def test_runs_that_nearly_repeat_are_held_out_together():
+    twice = pd.concat([CASES[:10], CASES[:10] * (1 + 1e-5)], ignore_index=True)
+    runs = [
+        run + 0.02 * np.random.default_rng(k).normal(size=run["T"].shape)
+        for k, run in enumerate(ducts(twice))
+    ]
+    once, repeated = (ff.fit(runs[:count], cases=twice[:count]).validation.error for count in (10, 20))
+    assert repeated > 0.6 * once
+
+
+def test_parameters_that_move_together_say_nothing_apart(caplog):
+    tied = CASES.assign(heat=10 * CASES["speed"])
+    model, apart = ff.fit(ducts(tied), cases=tied), LATER[abs(LATER["heat"] - 10 * LATER["speed"]) > 6]
+    found = model.reconstruct(apart, std=True)
+    assert "speed, heat move together" in caplog.text and found.unfamiliar.all()
+    assert coverage(found, numbered(ducts(apart)), "T") > 0.85
+    assert not model.reconstruct(tied).unfamiliar.any()
+
+
+def test_a_parameter_may_have_noise():
+    truth, table = read(LATER)
+    table["speed"] += 0.05 * np.random.default_rng(0).normal(size=len(table))
+    model = ff.fit(ducts(CASES), SENSORS, cases=CASES, known="speed", noise=f"T={NOISE},speed=0.05")
+    found = model.reconstruct(table, std=True)
+    assert (
+        coverage(found, truth, "u") > 0.88
+        and 0.5 < rms((found.speed - LATER["speed"].to_numpy()) / found.speed_std) < 1.5
+    )
+
+
+@pytest.mark.parametrize("rise", [0.2, 1, 3])
+def test_a_slow_drift_does_not_lag(twin, rise):
+    truth, table = read(
+        pd.DataFrame({"speed": 2, "inlet": 290 + np.linspace(0, rise, 200), "heat": 20}), timed=True
+    )
+    assert coverage(twin.reconstruct(table, std=True), truth, "T") > 0.85
+
+
 def test_a_parameter_past_the_range_is_found(twin):
     hot = pd.DataFrame({"speed": [2.0], "inlet": 292, "heat": 40})
     found = twin.reconstruct(read(hot)[1], std=True)
@@ -148,12 +195,31 @@ def test_a_survey_halves_the_error_and_finds_an_offset(twin, tmp_path):
     assert 0.4 < offset < 0.8
 
 
+@pytest.mark.parametrize("mishap", ["a dead sensor", "a slip of the pen"])
+def test_one_bad_value_does_not_spoil_a_calibration(twin, mishap, caplog):
+    truth, table = read(LATER, LEAK)
+    survey, during = survey_of(truth.isel(time=slice(5))), table.copy()
+    usual = error(twin.calibrate(table, survey).reconstruct(table), truth, "T")
+    if mishap == "a dead sensor":
+        during["s1.T"] = 0
+    else:
+        survey.loc[7, "value"] += 10
+    found = twin.calibrate(during, survey).reconstruct(table)
+    assert error(found, truth, "T") < 2 * usual and "left out" in caplog.text
+
+
+def test_a_calibrated_model_is_not_calibrated_again(twin):
+    truth, table = read(LATER[:3], LEAK)
+    with pytest.raises(ff.FullfieldError, match="calibrated already"):
+        twin.calibrate(table, survey_of(truth)).calibrate(table, survey_of(truth))
+
+
 def test_a_flow_in_time_can_be_calibrated_too(model, later):
     plant = later.assign(u=later.u + 0.3 * np.sin(later.x / 2))
     table = ff.sample(plant, ff.Sensors.every(plant, "x=5,y=4"))
     better = model.calibrate(table, survey_of(plant.isel(time=[3, 30]), "u").drop(columns="noise"))
     before, after = (own.reconstruct(table) for own in (model, better))
-    assert error(after, plant) < 0.7 * error(before, plant)
+    assert rms(after.u - plant.u) < 0.02 * rms(plant.u - later.u)
     assert before.unfamiliar.mean() > 0.9 and after.unfamiliar.mean() < 0.1
 
 
@@ -163,6 +229,8 @@ def test_a_flow_in_time_can_be_calibrated_too(model, later):
         (lambda survey: survey.assign(time=77.0), "has no row at 77"),
         (lambda survey: survey[["time", "value"]][:1], "is no survey"),
         (lambda survey: survey.assign(variable="p"), "p is not one of"),
+        (lambda survey: survey.assign(value=-999.0), "the survey has no values"),
+        (lambda survey: survey.assign(value=survey["value"] - 273.15), "in another unit"),
         (lambda survey: pd.concat(200 * [survey]), "at most 2,000"),
     ],
 )

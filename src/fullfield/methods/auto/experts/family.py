@@ -4,7 +4,7 @@ It serves alone. It weighs the readings itself, those of moving sensors too; see
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
 from typing import ClassVar, NamedTuple, Self
 
@@ -33,7 +33,7 @@ FEWEST_NODES = 2**6
 OWN_SHARE = (
     0.5  # of the model's own error, each sensor has by itself: an offset, or noise that was not stated
 )
-AVERAGED_SHARE = 0.5  # of the rows of an average count, as a slow drift hides in it
+BEYOND_MODES = 0.1  # of what lies between the levels of a sweep is outside the span of its runs
 PATTERNS = 3  # of a row's error are kept whole, beyond one for each parameter; the rest count mode by mode
 
 
@@ -49,7 +49,7 @@ class Finding(NamedTuple):
     discrepancy_variance: np.ndarray
 
 
-class Sites(NamedTuple):
+class RowSensors(NamedTuple):
     """The sensors of one row, its moving ones last."""
 
     operator: np.ndarray
@@ -88,6 +88,16 @@ class Family:
     def process(self) -> Process:
         return Process(self.dependence.kernel, self.dependence.space.runs[self.runs], self.coefficients)
 
+    def between_levels(self, region: Region) -> np.ndarray:
+        """By variable, the mean squared error to expect between the levels of a sweep."""
+        space = self.dependence.space
+        variance = self.process(space.spread(NODES)).variance.mean(0) * bool(space.blind_spots.levels)
+        return variance @ np.nanmean(np.square(region.patch.modes), 2, float)
+
+    def beyond_modes(self, model: StateSpace) -> float:
+        """A share of the variance at any point. Runs that are held out of a sweep cannot show it."""
+        return BEYOND_MODES * float(self.process.blind.between_levels.sum(0) @ model.domain.shares)
+
     def estimate(self, track: Track) -> Prediction:
         return self.prediction(self.findings(track), track.model)
 
@@ -95,8 +105,8 @@ class Family:
         found = (self._finding(track, row) for row in range(len(track.times)))
         return Finding(*map(np.array, zip(*found, strict=True)))
 
-    @staticmethod
-    def prediction(found: Finding, model: StateSpace) -> Prediction:
+    def prediction(self, found: Finding, model: StateSpace) -> Prediction:
+        model = replace(model, truncation=model.truncation + self.beyond_modes(model))
         return Prediction(found.coefficients, variance=partial(_variance, found, model))
 
     @staticmethod
@@ -132,15 +142,20 @@ class Family:
 
     def _prepared(
         self, model: StateSpace, pattern: bytes, averaged: int, sightings: Sightings | None
-    ) -> tuple[Inference, Sites]:
+    ) -> tuple[Inference, RowSensors]:
         present, size = np.frombuffer(pattern, bool), len(self.size)
         sites = _sites(model, np.flatnonzero(present[:-size]), averaged, sightings)
+        sites.noise[:] += self.beyond_modes(model) * np.square(sites.operator).sum(1)
         alike = sites.group[:, None] == sites.group
         discrepancy = alike * (sites.shapes @ sites.shapes.T) + np.diag(sites.unresolved + OWN_SHARE)
         rank = self.coefficients.shape[1]
         affordable = NODE_VALUES / ((size + min(len(sites.noise), rank)) * (size + rank))
         prior = self._priors(int(np.clip(2 ** int(np.log2(affordable)), FEWEST_NODES, NODES)))
-        return Inference(prior, Setting(present[-size:], sites.operator, sites.noise, discrepancy)), sites
+        given, (_, slopes) = present[-size:], self.dependence.space.values_at(np.zeros(size))
+        given_noise = model.domain.noise[-size:] / averaged * np.square(self.size / slopes)
+        return Inference(
+            prior, Setting(given, given_noise[given], sites.operator, sites.noise, discrepancy)
+        ), sites
 
     @cached_property
     def _priors(self) -> Callable[[int], Prior]:
@@ -156,9 +171,9 @@ class Family:
         return cls(Dependence.from_tree(tree["dependence"]), *(tree[key] for key in keys))
 
 
-def _sites(model: StateSpace, channels: np.ndarray, averaged: int, sightings: Sightings | None) -> Sites:
+def _sites(model: StateSpace, channels: np.ndarray, averaged: int, sightings: Sightings | None) -> RowSensors:
     domain, shapes = model.domain, Shapes.of(model.domain)
-    noise = domain.noise / max(AVERAGED_SHARE * averaged, 1) + model.unresolved.variance
+    noise = domain.noise / averaged + model.unresolved.variance
     own, unresolved = shapes.at_channels
     own = own[:, : len(shapes)] * domain.channels.placed[:, None]
     columns = [column[channels] for column in (domain.operator, noise, domain.group, own, unresolved)]
@@ -167,10 +182,12 @@ def _sites(model: StateSpace, channels: np.ndarray, averaged: int, sightings: Si
         moving = sightings.operator, sightings.noise, sightings.variable, *shapes.at(sightings.coordinates)
         columns = [np.concatenate([fixed, more[read]]) for fixed, more in zip(columns, moving, strict=True)]
     operator, noise, group, own, unresolved = columns
-    return Sites(operator, noise, group, own / np.sqrt(UNIFORM + 1), unresolved / (UNIFORM + 1))
+    return RowSensors(operator, noise, group, own / np.sqrt(UNIFORM + 1), unresolved / (UNIFORM + 1))
 
 
-def _discrepancy(stage: Stage, sites: Sites, misses: np.ndarray, varying: np.ndarray) -> list[np.ndarray]:
+def _discrepancy(
+    stage: Stage, sites: RowSensors, misses: np.ndarray, varying: np.ndarray
+) -> list[np.ndarray]:
     """The parts of `Discrepancies`, given what the coefficients leave of the readings."""
     level = np.full(len(varying), stage.level / (UNIFORM + 1))
     by_variable = (sites.group == np.arange(len(varying))[:, None])[..., None] * sites.shapes

@@ -69,11 +69,10 @@ class Prior:
 
     @classmethod
     def over(cls, space: Space, process: Process, count: int) -> Self:
-        runs, size = space.runs.shape
+        size = space.runs.shape[1]
         parts = []
-        # The runs are a sample, which falls a little short of the range that it was drawn from.
         for nodes, reach, weight in (
-            (count, 1 + 1 / runs, 1),
+            (count, space.reach, 1),
             (round(OUTER_NODES * count), OUTER_REACH, OUTER_WEIGHT),
         ):
             width = OVERLAP * 2 * reach / nodes ** (1 / size)
@@ -95,7 +94,7 @@ class Prior:
             - response.mean
             - np.vecdot(response.slopes, steps[:, None])
         )
-        growth = self.widths[:, :1] ** 4
+        growth = np.square(np.square(self.widths[:, :1]))  # as the square of a parabola
         return growth * np.mean(np.square(misses) / growth, 0)
 
 
@@ -104,6 +103,7 @@ class Setting:
     """What a row has readings of. Rows that have the same share all that follows from it."""
 
     given: np.ndarray  # whether each parameter is
+    given_noise: np.ndarray  # the variance of each that is, as a coordinate
     operator: np.ndarray  # (sensor, mode)
     noise: np.ndarray  # (sensor,)
     discrepancy: np.ndarray  # (sensor, sensor): its covariance at a unit level
@@ -134,7 +134,8 @@ class Stage:
         self.prior, self.level, self.given = prior, level, setting.given
         self.whitening = gaussian.whitening(np.diag(setting.noise + EXACT) + level * setting.discrepancy)
         self.span, reduced = np.linalg.qr(self.whitening @ setting.operator)
-        on_given = np.eye(len(self.given))[self.given] / np.sqrt(EXACT)
+        self.given_std = np.sqrt(setting.given_noise + EXACT)
+        on_given = np.eye(len(self.given))[self.given] / self.given_std[:, None]
         self.operator = np.block(
             [
                 [on_given, np.zeros((len(on_given), reduced.shape[1]))],
@@ -194,7 +195,7 @@ class Stage:
         """What `operator` predicts, and the squared length of the rest."""
         white = self.whitening @ readings
         within = white @ self.span
-        return np.r_[given / np.sqrt(EXACT), within], float(np.square(white - self.span @ within).sum())
+        return np.r_[given / self.given_std, within], float(np.square(white - self.span @ within).sum())
 
     def _factored(self, components: Components) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The whitening of each one's innovation; its factor as the readings see it; and log det."""

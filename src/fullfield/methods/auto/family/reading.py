@@ -26,7 +26,7 @@ LAGS_PER_WINDOW = 4  # a shorter window shows no amplitude and no pace
 WINDOWS, TESTED_WINDOWS = 24, 4  # from each run, to learn from and to test on
 TESTED_RUNS = 40
 QUIET = 1e-6  # a scaled variance, under which a channel has no amplitude to speak of
-NODES_PER_PARAMETER = 2**6  # and four times as many for each further one
+FIRST_NODES, NODE_GROWTH = 2**6, 4  # for one parameter, and the factor for each further one
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,17 +131,16 @@ class Reader:
     @cached_property
     def _inferences(self) -> Callable[[int, bytes, bytes], Inference]:
         def prepared(index: int, present: bytes, stated: bytes) -> Inference:
-            own = np.frombuffer(present, bool)
+            own, given = np.frombuffer(present, bool), np.frombuffer(stated, bool)
             noise = (self.noise[index, np.isfinite(self.signatures[0])] / self._size**2)[own]
-            return Inference(
-                prior, Setting(np.frombuffer(stated, bool), np.eye(len(own))[own], noise, np.eye(len(noise)))
-            )
+            setting = Setting(given, np.zeros(given.sum()), np.eye(len(own))[own], noise, np.eye(len(noise)))
+            return Inference(prior, setting)
 
         space = self.dependence.space
         process = Process(
             self.dependence.kernel, space.runs[self.runs], (self._known - self._centre) / self._size
         )
-        prior = Prior.over(space, process, min(NODES_PER_PARAMETER * 4 ** (len(self.factors) - 1), NODES))
+        prior = Prior.over(space, process, min(FIRST_NODES * NODE_GROWTH ** (len(self.factors) - 1), NODES))
         return lru_cache(KEPT_SETTINGS)(prepared)
 
     @cached_property
