@@ -17,7 +17,7 @@ from networks.training import tune_and_reconstruct
 
 from fullfield.methods.auto.networks import choosing
 
-EFFORTS = 0.03, 0.06, 0.12, 0.25, 0.5, 1  # shares of the normal one, tried until the error is reached
+EFFORTS = 0.03, 0.06, 0.12, 0.18, 0.25, 0.5, 1  # shares of the normal one, tried until the error is reached
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

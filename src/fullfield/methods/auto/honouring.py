@@ -51,8 +51,10 @@ class Honouring:
 
     def misses(self, at_corners: np.ndarray, readings: np.ndarray) -> np.ndarray:
         """(row, channel): the scaled readings, less what a field would have them read."""
-        estimate = self.channels.probe.combine(at_corners[:, self.channels.variable[:, None], self._own])
-        return readings - (estimate - self.domain.at_channels.mean) / self._units
+        return readings - (self.at_sensors(at_corners) - self.domain.at_channels.mean) / self._units
+
+    def at_sensors(self, at_corners: np.ndarray) -> np.ndarray:
+        return self.channels.probe.combine(at_corners[:, self.channels.variable[:, None], self._own])
 
     def add(self, values: np.ndarray, amplitudes: np.ndarray, region: Region) -> None:
         """Add the bumps to a (row, variable, point) field."""

@@ -104,8 +104,9 @@ class Overlay:
         with np.errstate(divide="ignore"):
             beyond_training = (lost - MOST_LOST).clip(0) / (1 - lost)
         risk = self._effects.risk[rows] + beyond_training + self.standing.error * self.unseen[rows]
-        # A row that is merely hard for the network is as hard for the others.
-        risk += self.track.novelty[rows] + self._estrangement(rows, self.standing.frailty.worst_misfit)
+        # A row that is merely hard, as the network foresees, is as hard for the others.
+        foreseen = np.maximum(self._variance_at_sensors(rows), self.standing.frailty.worst_misfit)
+        risk += self.track.novelty[rows] + self._estrangement(rows, foreseen)
         return 1 / (1 + np.square(risk / self.rival_error[rows]))
 
     def _mixed(self, own: np.ndarray, others: OnRegion, rows: np.ndarray, region: Region) -> np.ndarray:
@@ -115,11 +116,18 @@ class Overlay:
             own[some] += _by_row(rest[some], own) * others(rows[some], region)
         return own
 
-    def _estrangement(self, rows: np.ndarray, usual: float) -> np.ndarray:
+    def _estrangement(self, rows: np.ndarray, usual: np.ndarray | float) -> np.ndarray:
         """The squared error that an unfamiliar flow adds, going by the misfit beyond a `usual` one."""
         if len(new := rows[np.isnan(self._misfits[rows])]):
             self._misfits[new] = misfit(self._prediction, self.track, new)
         return BETWEEN_SENSORS * (self._misfits[rows] - usual - self._effects.misfit[rows]).clip(0)
+
+    def _variance_at_sensors(self, rows: np.ndarray) -> np.ndarray:
+        domain, variance = self.track.domain, self._prediction.variance
+        if not (variance and len(domain.placed)):
+            return np.zeros(len(rows))
+        honouring = Honouring.of(domain)
+        return honouring.at_sensors(variance(rows, honouring.corners)).mean(1)
 
     @cached_property
     def _misfits(self) -> np.ndarray:
