@@ -11,6 +11,8 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +25,7 @@ import fullfield as ff
 
 SPLITS, TRAINING_SHARE = 5, 0.6
 SEEDS, FIRST_RUNS, MORE_RUNS, TEST_RUNS = 10, 15, 5, 100
+RANKS = 3, 5, 8, 12, -1  # of EZyRB's POD; the last keeps every mode
 LAYOUTS, SENSORS = 5, 3
 X, Y = np.linspace(0.05, 2, 40)[:, None], np.linspace(0, 1, 30)
 
@@ -90,11 +93,12 @@ def ezyrb(train: xr.Dataset, test: xr.Dataset) -> float:
     mean = values.mean(0)
     scale = np.sqrt(np.square(values - mean).mean((0, 1)))
     database = ez.Database(known, ((values - mean) / scale).reshape(len(values), -1))
-    kernel = ConstantKernel() * RBF(np.ones(known.shape[1]))
-    options = [ez.RBF(), ez.RBF(kernel="cubic"), ez.RBF(kernel="quintic"), ez.GPR(), ez.GPR(kern=kernel)]
+    kernel = ConstantKernel() * RBF(np.ones(known.shape[1]), length_scale_bounds=(0.1, 1000))
+    options = [partial(ez.RBF, kernel=name) for name in ("thin_plate_spline", "cubic", "quintic")]
+    options += [ez.GPR, partial(ez.GPR, kern=kernel)]
     errors = []
-    for approximation in options:
-        found = ez.ReducedOrderModel(database, ez.POD(), approximation).fit().predict(wanted)
+    for approximation, rank in product(options, RANKS):
+        found = ez.ReducedOrderModel(database, ez.POD(rank=rank), approximation()).fit().predict(wanted)
         errors.append(error(mean + scale * np.reshape(found, (len(wanted), *mean.shape)), train, test))
     return min(errors)
 
