@@ -89,7 +89,7 @@ def window():
 
 def periodic():
     data = turbulence(60, shape=(8, 6), length=0.8)
-    return with_a_lost_value(split(data, 48, "x=4", "periodic", periodic="y", modes=5))
+    return with_a_lost_value(split(data, 48, "x=4", "periodic", periodic="y", modes=5, effort="quick"))
 
 
 def svdnet():

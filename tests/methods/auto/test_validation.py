@@ -198,8 +198,8 @@ def test_an_expert_is_one_class_in_one_list(monkeypatch, tmp_path):
             line = np.c_[read, read**3 / 8][:, None]
             return Prediction(field=lambda rows, region: line[rows][:, :, region.indices])
 
-    for module in (fitting, method):
-        monkeypatch.setattr(module, "EXPERTS", (*experts.EXPERTS, Mirror))
+    monkeypatch.setattr(fitting, "EXPERTS", (*experts.EXPERTS, Mirror))
+    monkeypatch.setitem(experts.KINDS, Mirror.name, Mirror)
     first = np.random.default_rng(0).normal(size=(340, 4))
     data = ff.open(np.c_[first, first**3 / 8], dims="time,x", names="u")
     train, test = halves(data, 300)
