@@ -93,6 +93,8 @@ class Process:
         cross = self.kernel(inputs, self.inputs)
         explained = np.square(cross @ self._whitening).sum(1)
         left = (self.kernel.variance(inputs) - explained).clip(0) + self.kernel.nugget
+        # Few levels of an input leave its length in doubt, which points held out at those levels cannot show.
+        left *= 1 + self.blind.spots.between(inputs).sum(1)
         # Between the points, no output is less known than it would be from none of them.
         most = self.outputs.var(0) * abs(inputs).max(1, keepdims=True).clip(1) ** OUTWARD
         variance = 1 / (1 / (left[:, None] * self._scales + TINY) + 1 / (most + TINY)) + self.blind(inputs)
