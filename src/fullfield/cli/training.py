@@ -68,7 +68,7 @@ def fit(
     method: Annotated[str, text("auto|svdnet", "auto (the default) needs no settings.")] = "auto",
     effort: Annotated[
         str | None,
-        text("quick|normal|thorough", "No network; up to 3 minutes for one (the default); ten times that."),
+        text("quick|normal|thorough", "No network; up to 3 minutes for one (the default); up to 30."),
     ] = None,
     split: Annotated[str | None, text("TRAIN,VALID[,TEST]", "Counts of snapshots, in time order.")] = None,
     periodic: o.Periodic = None,

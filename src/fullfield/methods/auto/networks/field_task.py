@@ -19,7 +19,7 @@ from fullfield.numerics.neural.layers import Weights
 from fullfield.reduced.training import Fold
 
 WORK = 4.0e12  # multiplications in the forward passes of a normal effort: 2.5 minutes on two cores
-MOST_PASSES = 60  # over the snapshots, at that effort; with more a short record gains little
+MOST_PASSES = 60  # over the snapshots, at any effort: with more a short record gains little, or loses
 SHARD_CELLS, MOST_IN_SHARD = 1536, 12  # a shard's work stays in a core's cache
 WIDTH = 48
 CAUSAL, CAUSAL_EMPHASIS = 0.25, 0.5  # the share of the examples with no later readings, and their weight
@@ -54,7 +54,7 @@ class FieldTask:
         )
         guessing = guess.operators.kriging.size + len(settings.lags) * guess.operators.sparser.size / 3
         per_example = cells * unet.products(self.initial, dimensions) + guessing  # that has no backward pass
-        examples = effort * min(WORK / per_example, MOST_PASSES * len(self.rows))
+        examples = min(effort * WORK / per_example, MOST_PASSES * len(self.rows))
         self.shard_size = int(np.clip(round(SHARD_CELLS / cells), 1, MOST_IN_SHARD))
         self.steps = round(examples / self.shard_size / SHARDS)
 
