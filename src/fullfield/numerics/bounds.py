@@ -4,7 +4,7 @@ import numpy as np
 
 AT_BOUND = 1e-4  # of the range: closer than this to an extreme is on it
 PLATEAU = 0.01  # the share of values on an extreme that makes it a bound; a sine wave has 0.6% there
-MOST_RUNS = 0.5
+MOST_RUNS = 0.5  # over this share of the runs must reach an extreme, for it to be a bound
 NEARLY_ONE = 0.9  # values from 0 that come this close to 1, and never pass it, are a fraction
 
 

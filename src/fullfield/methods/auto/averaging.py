@@ -10,7 +10,7 @@ from collections import deque
 
 import numpy as np
 
-LONGEST = 128  # rows: real sensors have errors that no longer average removes
+LONGEST = 128  # rows: real sensors have errors that more averaging does not remove
 END_OF_LINE = 4  # its variance there is at most so many times that of the mean
 STEADY = 0.01  # of the fluctuations: a channel with less noise, or none stated, may move by so much
 FALSE_ALARMS = 0.01  # for each comparison; such an alarm only shortens one row's stretch

@@ -25,12 +25,15 @@ NODES = 2**10
 KEPT_SETTINGS = 16  # of an `Inference` each: patterns of missing readings, and lengths of averages
 NODE_VALUES = 2**21  # in the factors for one level; with many sensors and modes there are fewer nodes
 OVERLAP = 0.6  # a node's std, in distances between nodes: enough for their sum to be flat
-OUTER_NODES, OUTER_REACH, OUTER_WEIGHT = 1 / 8, 2.0, 0.03  # a plant may run outside the range of the runs
+# A plant may run outside the range of the runs, so a wider set of nodes joins the inner one. These are its
+# count and its weight, as shares of the inner set's, and its reach in coordinates.
+OUTER_NODES, OUTER_REACH, OUTER_WEIGHT = 1 / 8, 2.0, 0.03
 SAMPLES, STEPS = 48, 3  # of the nodes, and of Gauss and Newton's for each
 EXACT = 1e-8  # a variance, of a given parameter's coordinate or a scaled reading: less would cost digits
 FARTHEST = 50  # coordinates; a step of the search stays within this
 
-LEVELS = np.square(0.004 * 2.0 ** np.arange(24))  # scaled variances, from 0.4% of the fluctuations
+# Scaled variances. Their std starts at 0.4% of the fluctuations and doubles, to far past any real plant.
+LEVELS = np.square(0.004 * 2.0 ** np.arange(24))
 EVIDENCE = 4  # in deviance, for a level to count: one row in twenty or so of a perfect plant brings it
 HOPELESS = 12  # in deviance: the levels past one that is so far behind the best are not tried
 CAUTION = 0.7  # the quantile of the levels' posterior that is used, as a few readings say little of δ
