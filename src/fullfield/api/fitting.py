@@ -15,11 +15,13 @@ import pandas as pd
 from fullfield import basis
 from fullfield.api.assessment import assess_auto, assess_network
 from fullfield.api.cases import CaseSource, as_family
-from fullfield.api.data import Data, Names, SensorSource, as_field, sample
+from fullfield.api.data import Data, Names, SensorSource, as_field
+from fullfield.api.recordings import by_case, readings_during, records_of
 from fullfield.api.scoring import compare
+from fullfield.api.surveys import surveyed
 from fullfield.field import Field
 from fullfield.field.clock import usual_step
-from fullfield.field.passes import Blocks, by_points, cluster
+from fullfield.field.passes import cluster
 from fullfield.field.understand import find_name, words
 from fullfield.io import store as stores
 from fullfield.io.output import whole
@@ -29,16 +31,14 @@ from fullfield.methods.auto import OPTIONAL_PARTS
 from fullfield.methods.auto import fitting as auto
 from fullfield.methods.auto.networks.choosing import EFFORTS, Budget
 from fullfield.model import Model, load
-from fullfield.model.readings import Readings, Times, regular, table_of, training_record
+from fullfield.model.readings import Readings, Times, regular
 from fullfield.model.schema import to_tree
 from fullfield.model.validation import NO_SKILL
 from fullfield.reduced.cases import Cases
-from fullfield.reduced.preparing import Plan, check_length, prepare
-from fullfield.reduced.repeats import repeats
+from fullfield.reduced.preparing import Plan, prepare
 from fullfield.sensors import Channels, Sensors
 from fullfield.sensors.channels import Noise
 from fullfield.sensors.record import Record
-from fullfield.sensors.units import in_field_units
 from fullfield.threads import small_matrices
 
 Split = str | Sequence[int]
@@ -89,7 +89,7 @@ def fit(
     n_train, used, tested = split_rows(field, split, method)
     family = family and family.varying_in(field.runs[used])
     if readings is not None and np.isnan(field.step):
-        readings = _by_case(readings, field, time_scale)
+        readings = by_case(readings, field, time_scale)
     channels = None if sensors is None else Channels.of(sensors, field.layout, recorded=readings is not None)
     if family:
         channels = Channels.of_parameters(family.units, field.layout, channels)
@@ -100,7 +100,7 @@ def fit(
     channels.stating(
         noise, field.layout.variables, np.ones(len(field.layout.variables))
     )  # refuse before long work
-    recorded = None if readings is None else _recorded(readings, field, used, channels, time_scale)
+    recorded = None if readings is None else records_of(readings, field, used, channels, time_scale)
     folder = Path(scratch) if scratch else Path(store).absolute().parent if store else None
     job = _Job(field.select(used), channels, recorded, noise, seed, folder, family)
     with cluster(scheduler), _destination(store) as draft:
@@ -127,42 +127,6 @@ def fit(
         if draft:
             stores.write(to_tree(model), draft)
     return load(store) if store else model
-
-
-def _by_case(
-    readings: Readings | Sequence[Readings], field: Field, time_scale: float
-) -> Readings | Sequence[Readings]:
-    """One table with a row for each steady run, as a table for each; unless times can match them."""
-    if isinstance(readings, list | tuple) and len(readings) > 1:
-        return readings
-    clock = field.layout.clock
-    table = table_of(
-        readings[0] if isinstance(readings, list | tuple) else readings, clock, time_scale, timed=False
-    )
-    if not table.attrs.get("untimed") and (np.diff(field.times) > 0).all():
-        return readings
-    if len(table) != len(field):
-        raise FullfieldError(
-            f"{table.attrs['source']} has {len(table)} rows; give one for each of the {len(field)} runs."
-        )
-    table = table.set_axis(clock.coordinate(field.times).to_index().rename("time"))
-    return [table.iloc[[row]] for row in range(len(table))]
-
-
-def _recorded(
-    readings: Readings | Sequence[Readings], field: Field, used: slice, channels: Channels, time_scale: float
-) -> list[Record]:
-    """One record for all the runs, or one for each run that has `used` snapshots."""
-    sources = readings if isinstance(readings, list | tuple) else [readings]
-    clock, runs = field.layout.clock, len(field.times_by_run())
-    if len(sources) not in (1, runs):
-        raise FullfieldError(f"There are {runs} runs but {len(sources)} sets of readings; give one for each.")
-    tables = [
-        table_of(source, clock, time_scale) for source in sources[: len(field.select(used).times_by_run())]
-    ]
-    return [
-        training_record(in_field_units(table, channels, field.layout), channels, clock) for table in tables
-    ]
 
 
 @contextmanager
@@ -285,80 +249,7 @@ class _Job:
         return Model(self.field.layout, channels, mean, method, self._step, validation)
 
 
-@contextmanager
-def surveyed(
-    field: Field,
-    wanted: np.ndarray,
-    modes: int,
-    seed: int,
-    scratch: Path | None = None,
-    distinct: bool = False,
-) -> Iterator[tuple[Blocks, basis.Survey]]:
-    """The field ready for passes, with gaps repaired, and its survey.
-
-    `distinct` leaves out empty and repeated snapshots.
-    """
-    with by_points(field, scratch) as blocks:
-        survey = basis.survey(blocks, wanted, modes, seed)
-        if distinct and (dropped := _uninformative(survey, field)).any():
-            blocks = replace(blocks, field=blocks.field.select(np.flatnonzero(~dropped)))
-            check_length(blocks.field)
-            survey = basis.survey(blocks, wanted, modes, seed)
-        if survey.gaps:
-            from fullfield.methods.repair import fill
-
-            filled = fill(blocks.field, seed=seed)
-            note(
-                f"{field.source} has gaps ({filled.share:.1%} of its values), which are filled from the rest."
-            )
-            blocks = Blocks(filled.field)
-            survey = replace(basis.survey(blocks, wanted, modes, seed), unfilled=survey)
-        yield blocks, survey
-
-
-def _uninformative(survey: basis.Survey, field: Field) -> np.ndarray:
-    """Whether each snapshot is empty, or a repeat."""
-    empty = np.isnan(survey.values).all((1, 2))
-    if empty.any():
-        note(f"{empty.sum()} snapshots of {field.source} are empty; they are left out.")
-    repeated = repeats(survey, field) & ~empty
-    if repeated.any():
-        note(f"{repeated.sum()} snapshots of {field.source} repeat earlier ones; they are left out.")
-    return empty | repeated
-
-
 def _places(part: Field, whole: Field) -> np.ndarray:
     """Where each snapshot of a selection stands in the field that it was taken from."""
     labels = [pd.MultiIndex.from_arrays([field.runs, field.times]) for field in (whole, part)]
     return labels[0].get_indexer(labels[1])
-
-
-def readings_during(
-    run: Field,
-    model: Model,
-    sensors: SensorSource | None,
-    readings: Readings | Sequence[Readings] | None = None,
-    time_scale: float = 1.0,
-    seed: int = 0,
-    cases: Cases | None = None,
-) -> pd.DataFrame:
-    """The readings for some snapshots of one run: the real ones, else samples with the stated noise.
-
-    They include the known parameters.
-    """
-    given = dict(zip(cases.units, cases.values[run.runs[0], : cases.known], strict=False)) if cases else {}
-    if sensors is None:
-        return pd.DataFrame(given, run.layout.clock.coordinate(run.times).to_index().rename("time"))
-    if readings is None:
-        table, own = sample(run, sensors), model.sensors.take(np.flatnonzero(~model.sensors.is_parameter))
-        values = own.noisy(table.to_numpy(), [seed, 1 + run.runs[0]])
-        return pd.DataFrame(values, table.index, table.columns).assign(**given)
-    source = readings[run.runs[0] % len(readings)] if isinstance(readings, list | tuple) else readings
-    table = table_of(source, run.layout.clock, time_scale)
-    times, slack = run.layout.clock.numbers(table.index), np.nan_to_num(model.step) / 2
-    table = table[(times >= run.times[0] - slack) & (times <= run.times[-1] + slack)]
-    if table.empty:
-        raise FullfieldError(
-            f"{table.attrs['source']} ends before the last snapshots; leave them out with --during."
-        )
-    return table.assign(**given)

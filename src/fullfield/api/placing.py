@@ -11,7 +11,7 @@ import xarray as xr
 from fullfield import basis
 from fullfield.api.cases import CaseSource, as_family
 from fullfield.api.data import Data, Names, SensorSource
-from fullfield.api.fitting import surveyed
+from fullfield.api.surveys import surveyed
 from fullfield.field import Field, Layout
 from fullfield.field.passes import cluster
 from fullfield.field.understand import find_name, find_variables, words
@@ -25,14 +25,14 @@ from fullfield.placement.experts import Smoother
 from fullfield.placement.offer import Offer
 from fullfield.placement.parameters import StandIns
 from fullfield.placement.pool import Pool
-from fullfield.placement.regions import Quotas, Region, Regions, Space, several
-from fullfield.placement.rules import Rules
+from fullfield.placement.rules import Quotas, Rules, quotas_in
 from fullfield.placement.screen import SHORTLIST, Screen, shortlist
 from fullfield.placement.search import choose, improve
 from fullfield.reduced.evolution import Evolution
 from fullfield.reduced.preparing import Plan, shift_for
 from fullfield.sensors import Sensors, noise_levels
 from fullfield.sensors.channels import Noise
+from fullfield.sensors.regions import Region, Regions, Space, several
 from fullfield.threads import small_matrices
 
 MOST_SENSORS = 500
@@ -93,7 +93,7 @@ def place(
     )
     offer = Offer.of(layout, measured, stand_ins.installed(installed), candidates)
     space = offer.space()
-    quotas = (*space.quotas(at_most, exact=False), *space.quotas(exactly, exact=True))
+    quotas = (*quotas_in(space, at_most, exact=False), *quotas_in(space, exactly, exact=True))
     costs, limit = _costs(offer, space, cost, budget), np.inf if budget is None else budget
     rules = stand_ins.exempted(
         Rules(space.positions, space.periods, costs, offer.installed, quotas, apart, limit)

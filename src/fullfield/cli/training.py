@@ -21,6 +21,7 @@ METHOD_OPTIONS = (
     "learning_rate",
     "epochs",
     "patience",
+    "tune",
 )
 
 
@@ -97,6 +98,9 @@ def fit(
     epochs: Annotated[int | None, text("N", "svdnet: the most epochs (250).")] = None,
     patience: Annotated[
         int | None, text("N", "svdnet: epochs without progress before stopping (50).")
+    ] = None,
+    tune: Annotated[
+        int | None, text("N", "svdnet: try N choices of the settings not given, and keep the best.")
     ] = None,
 ) -> None:
     """Learn to turn readings into fields, and print the error to expect.

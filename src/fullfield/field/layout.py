@@ -73,15 +73,18 @@ class Layout:
         return axis in self.periods and bool(np.isclose(abs(values[-1] - values[0]), self.periods[axis]))
 
     @cached_property
-    def weights(self) -> np.ndarray:
-        """Each point's share of the domain, with a mean of 1; equal where no cell sizes are known."""
+    def sizes(self) -> np.ndarray:
+        """Of each point's cell; 1 where none are known."""
         if "volume" in self.coords:
-            sizes = abs(self.along_points(self.coords["volume"])).astype(float)
-        elif self.is_grid:
-            sizes = reduce(np.multiply.outer, map(self._widths, self.axes)).reshape(-1)
-        else:
-            sizes = np.ones(self.size)
-        return sizes / sizes.mean()
+            return abs(self.along_points(self.coords["volume"])).astype(float)
+        if self.is_grid:
+            return reduce(np.multiply.outer, map(self._widths, self.axes)).reshape(-1)
+        return np.ones(self.size)
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """Each point's share of the domain, with a mean of 1."""
+        return self.sizes / self.sizes.mean()
 
     def _widths(self, axis: str) -> np.ndarray:
         values = self.coords[axis].values.astype(float)

@@ -7,8 +7,8 @@ import pandas as pd
 
 from fullfield.field import Layout
 from fullfield.messages import FullfieldError, listing
-from fullfield.placement.regions import Space, closest
 from fullfield.sensors import Channels, Probe, Sensors
+from fullfield.sensors.regions import Space, closest
 
 
 @dataclass(frozen=True)

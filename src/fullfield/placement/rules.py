@@ -1,12 +1,18 @@
 """What a layout must obey."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
+from fullfield.messages import FullfieldError
+from fullfield.sensors.regions import Region, Space, distances
+
 SLACK = 1e-9  # so that a spacing or a budget met exactly is not refused for rounding
+
+Quotas = str | Mapping[Any, int] | Iterable[str | tuple[Region, int]] | None
 
 
 @dataclass(frozen=True)
@@ -83,8 +89,16 @@ class Rules:
         return self.cost[taken].sum() + np.where(taken, 0, self.cost - displaced).clip(0)
 
 
-def distances(positions: np.ndarray, centre: np.ndarray, periods: np.ndarray) -> np.ndarray:
-    """Straight, in the coordinates' units, and the short way round an axis that wraps."""
-    offsets, wraps = positions - centre, periods > 0
-    offsets[:, wraps] -= periods[wraps] * np.round(offsets[:, wraps] / periods[wraps])
-    return np.sqrt(np.einsum("sa,sa->s", offsets, offsets))
+def quotas_in(space: Space, given: Quotas, exact: bool) -> list[Quota]:
+    """From "3:REGION" texts, (region, count) pairs or a mapping of regions to counts."""
+    option = "--exactly" if exact else "--at-most"
+    quotas: list[Any] = []
+    for item in (
+        [given] if isinstance(given, str) else given.items() if isinstance(given, Mapping) else given or ()
+    ):
+        region, count = item.partition(":")[::-2] if isinstance(item, str) else item
+        if not str(count).strip().isdecimal() or (isinstance(region, str) and not region):
+            raise FullfieldError(f"{option} {item}: write COUNT:REGION, such as 3:x=0:4,y=-1:1.")
+        label = f"{option} {count}:{region if isinstance(region, str) else f'region {len(quotas) + 1}'}"
+        quotas.append(Quota(label, space.inside(region), int(count) * exact, int(count)))
+    return quotas

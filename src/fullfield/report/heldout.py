@@ -9,7 +9,8 @@ import numpy as np
 
 from fullfield.api.cases import as_family
 from fullfield.api.data import Data, SensorSource, as_field
-from fullfield.api.fitting import fit, readings_during, split_rows
+from fullfield.api.fitting import fit, split_rows
+from fullfield.api.recordings import readings_during
 from fullfield.api.scoring import Score, compare
 from fullfield.field import Field
 from fullfield.field.clock import nearest

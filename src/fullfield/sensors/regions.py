@@ -1,10 +1,10 @@
-"""Regions, costs and quotas as users write them."""
+"""Regions as users write them, and the weights of a mean or an integral over one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,8 @@ import xarray as xr
 from fullfield.field import Layout
 from fullfield.field.understand import find_name, parse_ranges, words
 from fullfield.messages import FullfieldError, listing
-from fullfield.placement.rules import Quota, distances
-from fullfield.sensors import Probe, Sensors
+from fullfield.sensors.probe import Probe
+from fullfield.sensors.table import Sensors
 
 Region: TypeAlias = (
     str
@@ -26,7 +26,6 @@ Region: TypeAlias = (
     | Sensors
 )
 Regions: TypeAlias = Region | list[Region] | tuple[Region, ...] | None
-Quotas = str | Mapping[Any, int] | Iterable[str | tuple[Region, int]] | None
 
 
 def several(regions: Regions) -> list[Region]:
@@ -86,24 +85,6 @@ class Space:
             ) from None
         return quantity.astype(float).ravel()[self.points]
 
-    def quotas(self, given: Quotas, exact: bool) -> list[Quota]:
-        """From "3:REGION" texts, (region, count) pairs or a mapping of regions to counts."""
-        option = "--exactly" if exact else "--at-most"
-        quotas: list[Any] = []
-        for item in (
-            [given]
-            if isinstance(given, str)
-            else given.items()
-            if isinstance(given, Mapping)
-            else given or ()
-        ):
-            region, count = item.partition(":")[::-2] if isinstance(item, str) else item
-            if not str(count).strip().isdecimal() or (isinstance(region, str) and not region):
-                raise FullfieldError(f"{option} {item}: write COUNT:REGION, such as 3:x=0:4,y=-1:1.")
-            label = f"{option} {count}:{region if isinstance(region, str) else f'region {len(quotas) + 1}'}"
-            quotas.append(Quota(label, self.inside(region), int(count) * exact, int(count)))
-        return quotas
-
     def _in_sphere(self, text: str) -> np.ndarray:
         """An axis that is left out is ignored, which makes a cylinder."""
         try:
@@ -139,3 +120,19 @@ class Space:
 
 def closest(probe: Probe) -> np.ndarray:
     return probe.points[np.arange(len(probe.points)), probe.shares.argmax(1)]
+
+
+def distances(positions: np.ndarray, centre: np.ndarray, periods: np.ndarray) -> np.ndarray:
+    """Straight, in the coordinates' units, and the short way round an axis that wraps."""
+    offsets, wraps = positions - centre, periods > 0
+    offsets[:, wraps] -= periods[wraps] * np.round(offsets[:, wraps] / periods[wraps])
+    return np.sqrt(np.einsum("sa,sa->s", offsets, offsets))
+
+
+def cells_in(layout: Layout, region: Region | None) -> tuple[np.ndarray, np.ndarray]:
+    """The points of a region, or of the whole field, and the size that each stands for."""
+    points = np.arange(layout.size)
+    inside = layout.sizes > 0
+    if region is not None:
+        inside &= Space(layout, layout.positions(), points).inside(region)
+    return points[inside], layout.sizes[inside]
