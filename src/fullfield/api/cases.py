@@ -66,6 +66,8 @@ def as_family(
 
 def _spare_axes(data: xr.Dataset, sensors: Sensors | None) -> list[str]:
     """Those that are not named like a direction, and that the sensors have no place along."""
+    if sensors is not None and sensors.is_array:
+        return []
     columns = [] if sensors is None else list(sensors.table.select_dtypes("number").dropna(axis=1, how="all"))
     coordinates = [str(name) for name in data.coords]
     # A column that matches no coordinate may be meant for an axis that is spelt otherwise.

@@ -29,10 +29,13 @@ from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods import svdnet
 from fullfield.methods.auto import OPTIONAL_PARTS
 from fullfield.methods.auto import fitting as auto
+from fullfield.methods.auto.correlating import correlation_of
 from fullfield.methods.auto.networks.choosing import EFFORTS, Budget
+from fullfield.methods.correlation import Correlation, Stretch, rows_to_keep
 from fullfield.model import Model, load
 from fullfield.model.readings import Readings, Times, regular
 from fullfield.model.schema import to_tree
+from fullfield.model.tabulating import tables_for
 from fullfield.model.validation import NO_SKILL
 from fullfield.reduced.cases import Cases
 from fullfield.reduced.preparing import Plan, prepare
@@ -88,8 +91,7 @@ def fit(
         field, family = as_field(data, vars, periodic, during), None
     n_train, used, tested = split_rows(field, split, method)
     family = family and family.varying_in(field.runs[used])
-    if readings is not None and np.isnan(field.step):
-        readings = by_case(readings, field, time_scale)
+    sensors = None if sensors is None else sensors.on(field.layout)
     channels = None if sensors is None else Channels.of(sensors, field.layout, recorded=readings is not None)
     if family:
         channels = Channels.of_parameters(family.units, field.layout, channels)
@@ -100,15 +102,19 @@ def fit(
     channels.stating(
         noise, field.layout.variables, np.ones(len(field.layout.variables))
     )  # refuse before long work
+    if readings is not None:
+        readings = tables_for(readings, field, channels)
+    if readings is not None and np.isnan(field.step):
+        readings = by_case(readings, field, time_scale)
     recorded = None if readings is None else records_of(readings, field, used, channels, time_scale)
     folder = Path(scratch) if scratch else Path(store).absolute().parent if store else None
-    job = _Job(field.select(used), channels, recorded, noise, seed, folder, family)
     with cluster(scheduler), _destination(store) as draft:
+        job = _Job(field.select(used), channels, recorded, noise, seed, folder, draft, family)
         if method == "svdnet":
             model = job.svdnet(n_train, svdnet.Options(seed=seed, **options))
         else:
             axis = next((find_name(word, field.layout.axes) for word in words(periodic)), None)
-            model = job.auto(axis, partial(stores.allocate, draft) if draft else None, **options)
+            model = job.auto(axis, **options)
         validation = replace(model.validation, seconds=time.perf_counter() - start)
         if tested.start < tested.stop:
             test = field.select(tested)
@@ -184,7 +190,11 @@ class _Job:
     noise: Noise | None
     seed: int
     scratch: Path | None
+    store: Path | None  # which takes the arrays that are as large as the field
     cases: Cases | None
+
+    def _allocate(self, name: str) -> basis.Allocate | None:
+        return partial(stores.allocate, self.store, name=name) if self.store else None
 
     def _observed(self, survey: basis.Survey) -> tuple[Channels, np.ndarray]:
         channels, clean = self.channels.observed(
@@ -201,7 +211,6 @@ class _Job:
     def auto(
         self,
         periodic: str | None,
-        allocate: basis.Allocate | None,
         effort: str | None = None,
         modes: int | None = None,
         without: Names = None,
@@ -215,12 +224,15 @@ class _Job:
             recorded = self._recorded_during(blocks.field)
             cases = self.cases and self.cases.of_runs(blocks.field.runs)
             data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed, cases)
-            spatial = basis.project(blocks, survey.coefficients, survey.varying, allocate)
             budget = Budget(blocks, EFFORTS[effort or DEFAULT_EFFORT], self.seed)
             with small_matrices(len(channels)):
-                method, held_out = auto.fit(data, scaling, spatial, budget, tuple(words(without)), cases)
+                method, held_out = auto.fit(data, budget, tuple(words(without)), cases)
                 validation = assess_auto(field, _places(blocks.field, field), method, held_out, cases)
-        return Model(field.layout, channels, spatial, method, self._step, validation)
+            for_basis = self._allocate(stores.BASIS)
+            correlation = correlation_of(held_out, blocks, for_basis, self._allocate(stores.PATTERNS))
+            spatial = basis.project(blocks, survey.coefficients, survey.varying, for_basis)
+        method = method.for_service(scaling, spatial)
+        return Model(field.layout, channels, spatial, method, self._step, validation, correlation)
 
     def _recorded_during(self, kept: Field) -> list[Record] | None:
         """The real readings of the runs that were kept, with even times."""
@@ -245,8 +257,18 @@ class _Job:
             else:
                 readings = channels.noisy(readings, self.seed)
             method = svdnet.fit(blocks.field, channels, readings, n_train, options)
-        validation = assess_network(self.field, survey, points, channels, readings, method, n_train)
-        return Model(self.field.layout, channels, mean, method, self._step, validation)
+            validation = assess_network(self.field, survey, points, channels, readings, method, n_train)
+            rows = validation.snapshots[: rows_to_keep(self.field.layout)]
+            estimate, own = method.infer(Record(self.field.times[rows], readings[rows])), np.arange(len(rows))
+            correlation = Correlation.learn(
+                blocks,
+                [Stretch(rows, lambda: partial(estimate.mean, own))],
+                survey.at(points)[rows] - estimate.mean(own, points),
+                estimate.std(own, points),
+                survey.scores[:, :0],
+                self._allocate(stores.PATTERNS),
+            )
+        return Model(self.field.layout, channels, mean, method, self._step, validation, correlation)
 
 
 def _places(part: Field, whole: Field) -> np.ndarray:

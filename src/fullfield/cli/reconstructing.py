@@ -12,18 +12,20 @@ from fullfield.cli.shared import text
 from fullfield.messages import FullfieldError
 
 TABLES = (".csv", ".tsv", ".xlsx")
+FIELDS_ONLY = (".pvd", ".npy")
 
 
 def reconstruct(
     model: o.ModelFile,
     readings: Annotated[
-        str, Argument(metavar="READINGS", help="A table, or - for rows from standard input.")
+        str,
+        Argument(metavar="READINGS", help="A table, a coarse database, or - for rows from standard input."),
     ],
     output: Annotated[
         str | None,
         text(
             "FIELD",
-            "The extension picks the format. With --at: a table, or else CSV is printed.",
+            "The extension picks the format. With --at or --quantity: a table, or else CSV is printed.",
             "-o",
             "--output",
         ),
@@ -37,15 +39,27 @@ def reconstruct(
     at: Annotated[
         str | None, text("POINTS", "Write only the positions in this table (virtual sensors).")
     ] = None,
+    samples: Annotated[
+        int | None, text("N", "Draw N fields with the flow's own statistics, in place of the estimate.")
+    ] = None,
+    quantity: o.Quantity = None,
+    limit: o.Limit = None,
+    seed: o.Seed = 0,
     trust: Annotated[list[str] | None, text("NAME|all", "Never set these channels aside.")] = None,
     time_scale: o.TimeScale = 1.0,
     scheduler: o.Scheduler = None,
+    dims: o.Dims = None,
+    names: o.Names = None,
+    dt: o.Dt = None,
+    spacing: o.Spacing = None,
 ) -> None:
     """Turn readings into complete fields.
 
     \b
     fullfield reconstruct model.nc readings.csv --std -o field.nc
     fullfield reconstruct model.nc postProcessing/probes --times 50:60:0.5 -o field.pvd
+    fullfield reconstruct model.nc readings.csv --samples 20 -o samples.nc
+    fullfield reconstruct model.nc readings.csv --quantity 'peak=max(T, x=0:2)' --limit peak=330
     logger | fullfield reconstruct model.nc - --causal --at points.csv
     """
     from fullfield.field.passes import cluster
@@ -54,12 +68,17 @@ def reconstruct(
     from fullfield.io.tables.sensors import print_table, write_table
     from fullfield.model import feed
     from fullfield.model.sites import as_table
+    from fullfield.sensors.coarse import coarse_database
 
     inputs, trusted = o.paths(model, readings, at), ",".join(trust or [])
-    tabular = at is not None and (output is None or Path(output).suffix.lower() in TABLES)
+    asked: dict[str, Any] = {"std": std, "at": at, "seed": seed, "trust": trusted}
+    asked |= {"quantities": o.named(quantity, "--quantity"), "limits": o.named(limit, "--limit")}
+    tabular = bool(at or quantity) and (output is None or Path(output).suffix.lower() in TABLES)
     if not tabular:
         if output is None:
-            raise FullfieldError("Give -o FIELD, or --at POINTS to print the values at some points.")
+            raise FullfieldError("Give -o FIELD; or, to print a table, --at POINTS or --quantity.")
+        if quantity and Path(output).suffix.lower() in FIELDS_ONLY:
+            raise FullfieldError(f"{output} can hold only fields. Write quantities as .csv, .xlsx or .nc.")
         check_writable(output, inputs)
     elif output is not None:
         check_output(output, inputs)
@@ -74,21 +93,23 @@ def reconstruct(
             write_field(field, output, inputs)
 
     if readings != "-":
+        database = coarse_database(readings, dims=dims, names=names, dt=dt, spacing=spacing)
         field = fitted.reconstruct(
-            readings,
-            std=std,
+            readings if database is None else database,
             causal=causal,
             ahead=ahead,
             times=times,
-            at=at,
-            trust=trusted,
+            samples=samples,
             time_scale=time_scale,
+            **asked,
         )
         with cluster(scheduler):
             return deliver(field)
-    if not causal or ahead or times:
-        raise FullfieldError("Rows from standard input need --causal, and take neither --ahead nor --times.")
-    live = fitted.stream(std=std, at=at, trust=trusted)
+    if not causal or ahead or times or samples is not None:
+        raise FullfieldError(
+            "Rows from standard input need --causal, and take no --ahead, --times or --samples."
+        )
+    live = fitted.stream(**asked)
     rows = feed.feed(live, sys.stdin, time_scale)
     if output is None:
         return feed.print_points(live, rows, sys.stdout)

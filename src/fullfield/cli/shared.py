@@ -29,13 +29,24 @@ Crop = Annotated[str | None, text("REGION", "Use only this region, such as x=0:4
 During = Annotated[
     str | None, text("START:STOP|last", "Use only the snapshots between these times, or each run's last.")
 ]
-SensorFile = Annotated[str | None, text("FILE", "A sensor table, or an OpenFOAM probes folder.")]
+SensorFile = Annotated[
+    str | None, text("FILE", "A sensor table, an OpenFOAM probes folder or a coarse database.")
+]
 Every = Annotated[str | None, text("K", "Sensors on every K-th grid point, or x=20,y=20,z=1.")]
 Noise = Annotated[str | None, text("LEVEL", "Sensor noise: 5% of the fluctuations, or u=0.02,p=5.")]
 TimeScale = Annotated[float, text("FACTOR", "Multiply the readings' times, such as 0.001 for ms.")]
 Periodic = Annotated[str | None, text("AXIS", "An axis that wraps.")]
 Scheduler = Annotated[str | None, text("ADDRESS", "Run the passes over the data on this Dask scheduler.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="For every random choice.")]
+Quantity = Annotated[
+    list[str] | None,
+    text(
+        "NAME=EXPRESSION", "In place of the field: max, min, mean or integral, as in 'out=mean(T, outlet)'."
+    ),
+]
+Limit = Annotated[
+    list[str] | None, text("NAME=VALUE", "Add the chance that this quantity is over the value.")
+]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Report = Annotated[str | None, text("FILE.html", "Also write a self-contained report.")]
 
@@ -59,6 +70,19 @@ def chosen_sensors(data: Any, sensors: str | None, every: str | None) -> "ff.Sen
     if (sensors is None) == (every is None):
         raise FullfieldError("Give either --sensors FILE or --every K.")
     return ff.Sensors.read(sensors) if sensors else ff.Sensors.every(data, str(every))
+
+
+def named(options: list[str] | None, flag: str) -> dict[str, str]:
+    """The values of a repeated NAME=VALUE option."""
+    values: dict[str, str] = {}
+    for option in options or []:
+        name, _, value = (part.strip() for part in option.partition("="))
+        if not value or "(" in name:
+            raise FullfieldError(f"{flag} {option}: give it a name, as in {flag} 'peak={option}'.")
+        if name in values:
+            raise FullfieldError(f"{flag} {name} is given twice. Give each its own name.")
+        values[name] = value
+    return values
 
 
 def paths(*values: str | None) -> list[str]:

@@ -91,6 +91,10 @@ class Blocks:
     field: Field
     scratch: Path | None = None  # a copy, where the source cannot be read that way
 
+    def select(self, rows: np.ndarray) -> "Blocks":
+        """Some of the snapshots, in the same blocks of points; `rows` must ascend."""
+        return _Selection(self.field.select(rows), self.scratch, whole=self, rows=rows)
+
     @property
     def ranges(self) -> list[slice]:
         pairs = -(-self.field.nbytes // (2 * matrix.BLOCK_BYTES))  # an even count keeps two threads busy
@@ -120,6 +124,21 @@ class Blocks:
     def map(self, task: Callable[..., T], description: str, *shared: Any) -> Iterator[T]:
         """`task(columns, points, *shared)` for each block, with a (time, point) array for each variable."""
         return run(_on_block, self.ranges, description, self, task, *shared)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Selection(Blocks):
+    whole: Blocks
+    rows: np.ndarray
+
+    @property
+    def ranges(self) -> list[slice]:
+        return self.whole.ranges
+
+    def read(self, points: slice) -> list[np.ndarray]:
+        if self.scratch is None:
+            return self.field.read(points)
+        return [values[self.rows] for values in self.whole.read(points)]
 
 
 def _on_block(points: slice, blocks: Blocks, task: Callable[..., T], *shared: Any) -> T:

@@ -19,8 +19,8 @@ from fullfield.messages import FullfieldError
 
 VERSION = 2
 MARK = "fullfield_model_version"
-BASIS = "basis"  # the one array that may be larger than memory
-LAZY_BYTES = 2**29  # above which it stays on disk, in a Zarr store
+BASIS, PATTERNS = "basis", "correlation.patterns"  # the arrays that may be larger than memory
+LAZY_BYTES = 2**29  # above which they stay on disk, in a Zarr store
 BLOCK_BYTES = 2**26
 
 
@@ -39,7 +39,8 @@ def allocate(store: Path, shape: tuple[int, ...], dtype: np.dtype, length: int, 
     import zarr
 
     group = zarr.open_group(store, mode="a")
-    return group.create_array(name, shape=shape, dtype=dtype, chunks=(*shape[:-1], length), compressors=None)
+    chunks = *shape[:-1], length
+    return group.create_array(name, shape=shape, dtype=dtype, chunks=chunks, compressors=None, overwrite=True)
 
 
 def save(tree: dict[str, Any], path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
@@ -143,9 +144,9 @@ def is_model(path: PathLike) -> bool:
         return False
 
 
-def loaded(array: Any, is_basis: bool) -> Any:
-    """An array of an open file, in memory unless it is a large basis in a Zarr store."""
-    return array if is_basis and getattr(array, "nbytes", 0) > LAZY_BYTES else array[...]
+def loaded(array: Any, may_be_large: bool) -> Any:
+    """An array of an open file, in memory unless it is one of the large ones of a Zarr store."""
+    return array if may_be_large and getattr(array, "nbytes", 0) > LAZY_BYTES else array[...]
 
 
 def read(attrs: dict[str, Any], arrays: Any) -> dict[str, Any]:
@@ -158,7 +159,7 @@ def read(attrs: dict[str, Any], arrays: Any) -> dict[str, Any]:
             return np.array(node["$values"], node["dtype"]).reshape(node["shape"])
         if "$array" not in node:
             return node
-        array = loaded(arrays[node["$array"]], node["$array"] == BASIS)
+        array = loaded(arrays[node["$array"]], node["$array"] in (BASIS, PATTERNS))
         if _checksums(array, node["block"]) != node["crc32"]:
             raise ValueError(f"{node['$array']} fails its checksum")
         return array

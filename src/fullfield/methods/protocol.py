@@ -1,6 +1,6 @@
 """What a model asks of a method. Fields are (time, variable, point) arrays in the data's units."""
 
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,6 +9,14 @@ from fullfield.sensors.record import Record
 
 Points = slice | np.ndarray
 Tree = dict[str, Any]  # of arrays, numbers, strings, lists and further trees: what a model file holds
+
+
+class StdParts(NamedTuple):
+    """A std in three independent parts, by how far its errors reach. A part that is nil is None."""
+
+    validated: np.ndarray  # like the errors on held-out snapshots
+    unread: np.ndarray | None = None  # like the flow itself, for want of readings
+    common: np.ndarray | None = None  # unfamiliar, so taken to err one way everywhere
 
 
 class Estimate(Protocol):
@@ -29,6 +37,21 @@ class Estimate(Protocol):
     def mean(self, rows: np.ndarray, points: Points) -> np.ndarray: ...
 
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray: ...
+
+    def std_parts(self, rows: np.ndarray, points: Points) -> StdParts: ...
+
+    def bounds_in_force(self, rows: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the most that it can be, each as (row, 1); infinite if it has no bound."""
+
+    @property
+    def sensor_points(self) -> np.ndarray | None:
+        """The points at which the field meets the readings, if it does."""
+
+    def undo_at_sensors(
+        self, change: np.ndarray, at_sensors: np.ndarray, rows: np.ndarray, points: Points
+    ) -> None:
+        """Amend a `change` to the field, in place, so that the readings stay met. `at_sensors` is that change
+        at the `sensor_points`."""
 
 
 class Stream(Protocol):

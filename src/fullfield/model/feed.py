@@ -16,8 +16,8 @@ from fullfield.field.units import Conversion
 from fullfield.io.cells import escape
 from fullfield.io.tables.readings import match_columns, stream_rows
 from fullfield.messages import FullfieldError, note
+from fullfield.model.labels import recorded, with_parameters, with_quantities
 from fullfield.model.live import Live
-from fullfield.model.model import recorded, with_parameters
 from fullfield.sensors.codes import codes_after
 from fullfield.sensors.units import column_conversions
 
@@ -42,27 +42,20 @@ def feed(live: Live, text: IO[Any], time_scale: float = 1.0) -> Iterator[Row]:
 def print_points(live: Live, rows: Iterator[Row], out: IO[str]) -> None:
     """Write a line of CSV for each row, at once."""
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(
-        [
-            "time",
-            *(
-                escape(f"{point}.{name}")
-                for point in live.sites.layout.coords["name"].values
-                for name in live.names
-            ),
-            *map(escape, live.parameters),
-        ]
-    )
+    points = live.sites.layout.coords["name"].values.tolist() if live.names else []
+    numbers = [*live.quantities, *live.parameters]
+    headings = [f"{point}.{name}" for point in points for name in live.names]
+    writer.writerow(["time", *map(escape, headings + numbers)])
     for time, latest in rows:
-        values = np.stack([latest[name] for name in live.names], 1).ravel()
-        writer.writerow([time, *values, *(latest[name] for name in live.parameters)])
+        values = np.transpose([latest[name] for name in live.names]).ravel()
+        writer.writerow([time, *values, *(latest[name] for name in numbers)])
         out.flush()
 
 
 @contextmanager
 def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iterator[xr.Dataset]:
     """All the rows as a lazy Dataset, kept on disk in `folder` until the block ends."""
-    times, aside, unfamiliar, parameters, dated = [], [], [], [], False
+    times, aside, unfamiliar, parameters, quantities, dated = [], [], [], [], [], False
     with tempfile.NamedTemporaryFile(prefix=".fullfield-", dir=folder) as spool:
         for time, latest in rows:
             for name in live.names:
@@ -72,6 +65,7 @@ def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iter
             aside.append(tuple(latest["set_aside"]))
             unfamiliar.append(latest["unfamiliar"])
             parameters.append([latest[name] for name in live.parameters])
+            quantities.append([latest[name] for name in live.quantities])
         if not times:
             raise FullfieldError("Standard input ended before any row of readings.")
         spool.flush()
@@ -83,6 +77,11 @@ def spooled(live: Live, rows: Iterator[Row], basis: Basis, folder: Path) -> Iter
             return list(stored[chosen, :, points].swapaxes(0, 1))
 
         time = live.clock.coordinate(np.array(times), dated)
-        field = live.sites.dataset(read, live.std, time, basis, lazy=True)
+        field = xr.Dataset(coords={live.clock.dim: time})
+        if live.names:
+            field = live.sites.dataset(read, live.std, time, basis, lazy=True)
+        if live.gauge:
+            columns = dict(zip(live.quantities, np.transpose(quantities), strict=True))
+            field = with_quantities(field, live.clock.dim, live.gauge, columns)
         field = recorded(field, live.clock.dim, aside, np.array(unfamiliar))
         yield with_parameters(field, live.clock.dim, live.channels, np.array(parameters), live.std)

@@ -11,6 +11,7 @@ from fullfield.field import Clock
 from fullfield.io.tables.readings import match_columns
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.protocol import Stream
+from fullfield.model.measuring import Gauge
 from fullfield.model.sites import Sites
 from fullfield.sensors import Channels
 from fullfield.sensors.codes import CODES, without_codes
@@ -30,10 +31,13 @@ class Live:
         step: float,
         sites: Sites,
         std: bool,
+        gauge: Gauge | None,
     ) -> None:
         self.stream, self.channels, self.usual_range = stream, channels, usual_range
         self.clock, self.step, self.sites, self.std = clock, step, sites, std
-        self.names, self.start, self.time = sites.names(std), np.nan, np.nan
+        self.gauge, self.quantities = gauge, list(gauge.columns) if gauge else []
+        self.names = [] if gauge and not sites.probe else sites.names(std)
+        self.start, self.time = np.nan, np.nan
         self.parameters = channels.parameter_columns(std)
         self.codes = CODES  # `feed` adds what its conversions of units make of them
         self._keys: list[Any] = []
@@ -43,7 +47,7 @@ class Live:
         """Take a mapping of channels, or an array ordered as `model.channels`. No time means one step on.
 
         Returns an array for each variable (and `u_std` for `u`), with `time`, `set_aside` and `unfamiliar`,
-        and a number for each parameter. An array may leave out the parameters at its end.
+        and a number for each parameter and quantity. An array may leave out the parameters at its end.
         """
         if hasattr(row, "keys"):
             time = row["time"] if time is None and "time" in row else time
@@ -61,10 +65,14 @@ class Live:
         if kept is not values and (np.isnan(kept) != np.isnan(values)).any():
             self._tell(f"Codes such as -999 count as missing, first at {self.time:g}.", " codes")
         estimate = self.stream.update(self.time - self.start, kept)
-        shape, fields = self.sites.layout.shape, self.sites.values(estimate, self.std, ONLY_ROW)
-        latest: dict[str, Any] = {
-            name: field.reshape(shape) for name, field in zip(self.names, fields, strict=True)
-        }
+        latest: dict[str, Any] = {}
+        if self.names:
+            fields = self.sites.of_estimate(estimate, self.std, ONLY_ROW)
+            latest |= zip(
+                self.names, (field.reshape(self.sites.layout.shape) for field in fields), strict=True
+            )
+        if self.gauge:
+            latest |= {name: float(values[0]) for name, values in self.gauge(estimate, ONLY_ROW).items()}
         if found := estimate.parameters:
             latest |= zip(self.parameters, np.r_[found.mean[0], found.std[0]].tolist(), strict=False)
         aside = [self.channels.names[i] for i in estimate.set_aside[0].nonzero()[0]]

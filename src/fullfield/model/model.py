@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from html import escape
+from numbers import Integral
 from os import PathLike
 from typing import Any
 
@@ -18,11 +19,15 @@ from fullfield.io import store
 from fullfield.io.tables.readings import is_long
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.auto import Auto
+from fullfield.methods.correlation import Correlation
 from fullfield.methods.protocol import Estimate
 from fullfield.methods.svdnet import SvdNet
 from fullfield.model import surveying
+from fullfield.model.labels import RECORDS, pod_of, recorded, with_parameters, with_quantities
 from fullfield.model.live import Live
 from fullfield.model.long_form import record_from_long
+from fullfield.model.measuring import Gauge
+from fullfield.model.quantities import Expressions, Limits, quantities_of
 from fullfield.model.readings import (
     Readings,
     Times,
@@ -33,7 +38,9 @@ from fullfield.model.readings import (
     report_rate,
     table_of,
 )
-from fullfield.model.sites import MARK, At, Sites
+from fullfield.model.samples import MOST_SAMPLES, Sampler
+from fullfield.model.sites import At, Sites
+from fullfield.model.tabulating import tabulated
 from fullfield.model.validation import HEADINGS, Validation
 from fullfield.reduced.pairing import RUN_GAP
 from fullfield.sensors import Channels
@@ -57,11 +64,22 @@ class Model:
     method: Auto | SvdNet
     step: float  # between training readings
     validation: Validation
+    correlation: Correlation | None  # of the errors; format 1 has none
 
     @property
     def channels(self) -> list[str]:
         """The names of the readings' columns, sensor by sensor, and then any parameters."""
         return list(self.sensors.names)
+
+    @property
+    def modes(self) -> xr.Dataset:
+        """The POD of the training data: each variable along `mode`, its mean, and each mode's `energy` share.
+
+        A snapshot is the mean plus the modes times coefficients of unit variance. It is lazy if it is large.
+        """
+        if not isinstance(self.method, Auto):
+            raise FullfieldError("svdnet has no POD; fit a model of the default method.")
+        return pod_of(self.layout, self.basis, self.method.model.domain.shares)
 
     def reconstruct(
         self,
@@ -72,16 +90,26 @@ class Model:
         ahead: int = 0,
         times: Times | None = None,
         at: At | None = None,
+        samples: int | None = None,
+        quantities: Expressions = None,
+        limits: Limits = None,
+        seed: int = 0,
         trust: Trust = None,
         time_scale: float = 1.0,
     ) -> xr.Dataset:
-        """The field at each time of `readings`, a file or a DataFrame; lazy if it is large.
+        """The field at each time of `readings`: a table, an array or a coarse database. It is lazy if large.
 
         `std` adds error bars, `causal` uses no later reading, and `ahead` appends so many steps.
         `times` ("START:STOP:STEP") and `at` (a table of positions) limit the output. `trust` names
         channels or sensors, or "all", that are never set aside.
+
+        `samples` draws so many fields that have the flow's own statistics, along a leading `sample` axis.
+        `quantities`, such as {"peak": "max(T, x=0:2)"}, take the place of the field, each with its std and,
+        if it is among the `limits`, the chance that it `_exceeds` that.
         """
         clock, sites = self.layout.clock, Sites.of(self.layout, self.basis, at)
+        gauge = self._gauge(quantities, limits, sites, seed)
+        self._check_samples(samples, gauge)
         table = self._table(readings, time_scale)
         record = self._record(table)
         stamps = np.r_[record.times, self._times_ahead(table.index[-1], record.times[-1], ahead)]
@@ -99,9 +127,25 @@ class Model:
         time = (Clock(clock.dim) if record.independent else clock).coordinate(
             stamps[rows], is_dated(table.index)
         )
-        field = sites.dataset(
-            lambda r, points: sites.values(estimate, std, rows[r], points), std, time, self.basis
-        )
+
+        def estimated(std: bool) -> xr.Dataset:
+            return sites.dataset(
+                lambda r, p: sites.of_estimate(estimate, std, rows[r], p), std, time, self.basis
+            )
+
+        if samples:
+            times_passed = record.times - record.times[0]
+            sampler = Sampler(estimate, self._correlation, self.basis, times_passed, record.independent, seed)
+            field = sampler.dataset(sites, samples, rows, time)
+            if std:
+                field.update(
+                    estimated(std).drop_vars(self.layout.variables).expand_dims(sample=field["sample"])
+                )
+        else:
+            field = xr.Dataset(coords={clock.dim: time}) if gauge and at is None else estimated(std)
+        if gauge:
+            with small_matrices(len(self.sensors)):
+                field = with_quantities(field, clock.dim, gauge, gauge(estimate, rows))
         names, found = np.array(self.sensors.names), estimate.parameters
         aside = [names[np.flatnonzero(row)] for row in estimate.set_aside[rows]]
         field = recorded(field, clock.dim, aside, estimate.unfamiliar[rows])
@@ -111,11 +155,21 @@ class Model:
             )
         return field
 
-    def stream(self, *, std: bool = False, at: At | None = None, trust: Trust = None) -> Live:
+    def stream(
+        self,
+        *,
+        std: bool = False,
+        at: At | None = None,
+        quantities: Expressions = None,
+        limits: Limits = None,
+        seed: int = 0,
+        trust: Trust = None,
+    ) -> Live:
         """Reconstruct row by row as readings arrive; the results equal those of `causal=True`."""
         sites = Sites.of(self.layout, self.basis, at)
-        stream = self.method.stream(self._trusted(trust))
-        return Live(stream, self.sensors, self.method.usual_range, self.layout.clock, self.step, sites, std)
+        gauge = self._gauge(quantities, limits, sites, seed, live=True)
+        stream, clock = self.method.stream(self._trusted(trust)), self.layout.clock
+        return Live(stream, self.sensors, self.method.usual_range, clock, self.step, sites, std, gauge)
 
     def suggest(self, n: int = 1) -> pd.DataFrame:
         """The parameters of the `n` runs that would most improve the model, the most telling first."""
@@ -156,8 +210,42 @@ class Model:
 
         store.save(to_tree(self), path, inputs)
 
+    @property
+    def _correlation(self) -> Correlation:
+        if not self.correlation:
+            raise FullfieldError("This model is from release 0.1.0. Fit it again for samples and quantities.")
+        return self.correlation
+
+    def _gauge(
+        self, expressions: Expressions, limits: Limits, sites: Sites, seed: int, live: bool = False
+    ) -> Gauge | None:
+        if not (isinstance(seed, Integral) and seed >= 0):
+            raise FullfieldError(f"--seed {seed}: give a whole number from 0.")
+        if not (expressions or limits):
+            return None
+        taken = [*RECORDS, self.layout.clock.dim, *self.sensors.parameter_columns(std=True)]
+        taken += [*sites.names(std=True), *map(str, sites.layout.coords), "point"] if sites.probe else []
+        quantities = quantities_of(expressions, limits, self.layout, self.basis, taken)
+        return Gauge(quantities, self.layout, self.basis, self._correlation, seed, live)
+
+    def _check_samples(self, samples: int | None, gauge: Gauge | None) -> None:
+        if samples is None:
+            return
+        if not (isinstance(samples, Integral) and 1 <= samples <= MOST_SAMPLES):
+            raise FullfieldError(f"--samples {samples}: give a whole number from 1 to {MOST_SAMPLES:,}.")
+        if gauge:
+            raise FullfieldError("Give --samples or --quantity, not both; a quantity has its own error bar.")
+        if "sample" in (
+            *self.layout.dims,
+            *self.layout.variables,
+            *self.layout.coords,
+            self.layout.clock.dim,
+        ):
+            raise FullfieldError("The data has a `sample` of its own. Rename that, and fit again.")
+
     def _table(self, readings: Readings, time_scale: float) -> pd.DataFrame:
-        table = table_of(readings, self.layout.clock, time_scale, timed=False)
+        table = tabulated(readings, self.sensors, self.layout, self.step)
+        table = table_of(table, self.layout.clock, time_scale, timed=False)
         if table.attrs.get("untimed") and self.step > 0:
             refuse_hidden_times(table, self.sensors)
         return in_field_units(table, self.sensors, self.layout)
@@ -270,23 +358,3 @@ class Model:
         channels = f"{len(self.sensors)} channels ({listing(self.channels, 4)})"
         title = f"{self.method.name} model of {listing(layout.variables)} on {shape}"
         return f"{title}, from {channels}\n{self.validation}"
-
-
-def with_parameters(
-    field: xr.Dataset, dim: str, channels: Channels, values: np.ndarray, std: bool
-) -> xr.Dataset:
-    """`values` has a column for each parameter, and then one for the std of each."""
-    units = 2 * [{"units": unit} if unit else {} for unit in channels.parameters.values()]
-    columns = zip(channels.parameter_columns(std), values.T, units, strict=False)
-    return field.assign_coords({name: (dim, column, attrs | {MARK: 1}) for name, column, attrs in columns})
-
-
-def recorded(
-    field: xr.Dataset, dim: str, set_aside: Iterable[Iterable[str]], unfamiliar: np.ndarray
-) -> xr.Dataset:
-    """Note for each time which channels were set aside, and whether conditions were unfamiliar."""
-    names = np.array([", ".join(row) for row in set_aside])
-    return field.assign_coords(
-        set_aside=(dim, names, {"long_name": "channels that the others dispute"}),
-        unfamiliar=(dim, np.asarray(unfamiliar, np.int8), {"long_name": "1 if unlike the training data"}),
-    )

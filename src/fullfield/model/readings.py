@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from fullfield.field import Clock
 from fullfield.field.clock import nearest, usual_step
@@ -24,7 +25,8 @@ ROUNDING_REACH = 0.6  # of the last decimal: a half, and the error of the fitted
 MOST_ROUNDING = 0.45  # of a step, or rows could change places
 SAME_RATE = 0.1  # steps that the training's rate may drift by over the whole record
 
-Readings: TypeAlias = str | PathLike[str] | pd.DataFrame
+Table: TypeAlias = str | PathLike[str] | pd.DataFrame
+Readings: TypeAlias = Table | np.ndarray | xr.Dataset | xr.DataArray
 Times = str | slice | tuple[Any, ...]
 
 
@@ -35,7 +37,8 @@ def table_of(readings: Readings, clock: Clock, time_scale: float = 1.0, timed: b
         read = read_readings if timed else read_cases_or_readings
         return read(readings, calendar=calendar, time_scale=time_scale, time_unit=unit)
     raise FullfieldError(
-        "Give readings as a file or as a DataFrame with `time` and a column for each channel."
+        "Give readings as a file, a DataFrame with `time` and a column for each channel, a NumPy array "
+        "or a coarse Dataset."
     )
 
 

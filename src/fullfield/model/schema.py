@@ -17,6 +17,7 @@ from fullfield.io import store
 from fullfield.io.catalog import PathLike
 from fullfield.messages import FullfieldError
 from fullfield.methods.auto import Auto
+from fullfield.methods.correlation import Correlation
 from fullfield.methods.protocol import Tree
 from fullfield.methods.svdnet import SvdNet
 from fullfield.model import format1
@@ -68,6 +69,7 @@ def to_tree(model: Model) -> Tree:
         },
         "basis": model.basis.packed,
         "step": model.step,
+        "correlation": model.correlation and model.correlation.to_tree(),
         "method": {"name": model.method.name} | model.method.to_tree(),
         "validation": {
             "kind": checked.kind,
@@ -108,7 +110,8 @@ def _model_from(tree: Tree, layout: Layout, channels: Channels, basis: Basis) ->
         cases=CaseResults.from_tree(checked["cases"]) if checked.get("cases") else None,
         calibrated=checked.get("calibrated", ""),
     )
-    return Model(layout, channels, basis, method, tree["step"], validation)
+    correlation = Correlation.from_tree(tree["correlation"]) if tree.get("correlation") else None
+    return Model(layout, channels, basis, method, tree["step"], validation, correlation)
 
 
 def channels_from(tree: Tree) -> Channels:

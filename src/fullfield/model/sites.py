@@ -1,8 +1,7 @@
 """Where a reconstruction is wanted: the whole field, or chosen positions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
 from typing import Any, TypeAlias
 from uuid import uuid4
 
@@ -13,10 +12,12 @@ import xarray as xr
 from fullfield.basis import Basis
 from fullfield.field import Clock, Layout
 from fullfield.messages import FullfieldError, listing
-from fullfield.methods.protocol import Estimate
+from fullfield.methods.protocol import Estimate, Points
 from fullfield.sensors import Probe, Sensors
+from fullfield.sensors.table import SensorSource
 
-At: TypeAlias = str | PathLike[str] | pd.DataFrame | Sensors | np.ndarray
+At: TypeAlias = SensorSource
+Compute = Callable[[np.ndarray, slice], list[np.ndarray]]  # rows, points → an array for each variable
 EAGER_BYTES = 2**30  # a larger result is computed on demand, in blocks
 BLOCK_BYTES = 2**27
 MARK = "parameter"  # an attribute of the coordinates that hold a parameter, or its std
@@ -41,11 +42,7 @@ class Sites:
             return cls(layout)
         if isinstance(at, dict):
             at = pd.DataFrame(at)
-        if not isinstance(at, str | PathLike | pd.DataFrame | Sensors):
-            at = pd.DataFrame(np.atleast_2d(np.asarray(at, float))).rename(
-                columns=dict(enumerate(layout.axes))
-            )
-        table = Sensors.read(at)
+        table = Sensors.read(at).on(layout)
         table = Sensors(table.table.drop_duplicates("name"))
         positions, names = table.positions(layout), table.table["name"].to_numpy(str)
         probe = probe_in(layout, basis, positions)
@@ -64,11 +61,16 @@ class Sites:
     def names(self, std: bool) -> list[str]:
         return self.layout.with_error_bars() if std else list(self.layout.variables)
 
-    def values(
+    def of_estimate(
         self, estimate: Estimate, std: bool, rows: np.ndarray, points: slice = slice(None)
     ) -> list[np.ndarray]:
         """A (row, point) array for each of `names`."""
-        parts = (estimate.mean, estimate.std) if std else (estimate.mean,)
+        return self.values((estimate.mean, estimate.std) if std else (estimate.mean,), rows, points)
+
+    def values(
+        self, parts: Sequence[Callable[[np.ndarray, Points], np.ndarray]], rows: np.ndarray, points: slice
+    ) -> list[np.ndarray]:
+        """A (row, point) array for each variable of each part."""
         if self.probe is None or self.corners is None:
             fields = [part(rows, points) for part in parts]
         else:
@@ -79,19 +81,19 @@ class Sites:
         return [field[:, v] for field in fields for v in range(field.shape[1])]
 
     def dataset(
-        self,
-        compute: Callable[[np.ndarray, slice], list[np.ndarray]],
-        std: bool,
-        time: xr.Variable,
-        basis: Basis,
-        lazy: bool = False,
+        self, compute: Compute, std: bool, time: xr.Variable, basis: Basis, lazy: bool = False
     ) -> xr.Dataset:
-        """Label `compute(rows, points)`: at once if the result is small, else lazily with Dask."""
-        names, layout, dtype, count = self.names(std), self.layout, basis.dtype, len(time)
-        cell = len(names) * dtype.itemsize
+        names = self.names(std)
+        arrays = self.arrays(compute, len(names), len(time), basis, lazy)
+        return self.layout.dataset(dict(zip(names, arrays, strict=True)), time)
+
+    def arrays(self, compute: Compute, variables: int, count: int, basis: Basis, lazy: bool) -> list[Any]:
+        """`compute` for so many rows: at once if the result is small, else lazily with Dask."""
+        layout, dtype = self.layout, basis.dtype
+        cell = variables * dtype.itemsize
         in_memory = basis.in_memory or self.probe is not None
         if in_memory and not lazy and count * layout.size * cell <= EAGER_BYTES:
-            return layout.dataset(dict(zip(names, compute(np.arange(count), slice(None)), strict=True)), time)
+            return compute(np.arange(count), slice(None))
         import dask.array
 
         # Enough rows to a block that reading the basis is not the cost.
@@ -106,18 +108,22 @@ class Sites:
             return np.stack(values, dtype=dtype).reshape(block_info[None]["chunk-shape"])
 
         chunks = dask.array.core.normalize_chunks(
-            (-1, length, planes, *layout.shape[1:]), (len(names), count, *layout.shape)
+            (-1, length, planes, *layout.shape[1:]), (variables, count, *layout.shape)
         )
         stacked = dask.array.map_blocks(
             block, chunks=chunks, meta=np.empty((0,) * len(chunks), dtype), name=f"field-{uuid4().hex}"
         )
-        return layout.dataset(dict(zip(names, stacked, strict=True)), time)
+        return list(stacked)
 
 
 def as_table(field: xr.Dataset, clock: Clock) -> pd.DataFrame:
-    """A reconstruction at named points, laid out like readings."""
-    columns = {
-        f"{name}.{v}": field[v].values[:, i] for i, name in enumerate(field["name"].values) for v in field
-    }
+    """A reconstruction at named points, or of quantities, laid out like readings; sample after sample."""
+    if "sample" in field.dims:
+        tables = [as_table(field.sel(sample=n), clock).assign(sample=n) for n in field["sample"].values]
+        return pd.concat(tables).pipe(lambda table: table[["sample", *table.columns[:-1]]])
+    at_points = [v for v in field if "point" in field[v].dims]
+    names = field["name"].values.tolist() if at_points else []
+    columns = {f"{name}.{v}": field[v].values[:, i] for i, name in enumerate(names) for v in at_points}
+    columns |= {str(v): field[v].values for v in field if v not in at_points}
     columns |= {str(name): own.values for name, own in field.coords.items() if MARK in own.attrs}
     return pd.DataFrame(columns, field[clock.dim].to_index().rename("time"))

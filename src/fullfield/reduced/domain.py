@@ -3,6 +3,7 @@
 A scaled value is a departure from the training mean, in units of its variable's fluctuation RMS.
 """
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +23,7 @@ FLAT = 1e-6  # an axis with this share of the longest extent is the thickness of
 PITCH_PER_GAP = 2.5  # a lattice's pitch over the mean distance to its nearest node
 CLOSEST_PITCH = 0.01  # of the domain, where every point has a sensor
 DECIMALS = 9  # of a coordinate: ties between equally distant points then fall alike in any unit of length
+KEPT_REGIONS = 3  # of scattered points: virtual sensors, those of the quantities, and the real sensors
 SPACING_POINTS = 200  # enough for a mean distance within a few per cent
 
 
@@ -132,10 +134,14 @@ class Domain(Memo):
         return coordinates.round(DECIMALS)
 
     def region(self, points: slice | np.ndarray) -> "Region":
-        """The last region is kept, as a stream asks for the same one again and again."""
-        # The region keeps its array of points alive, so no other array can take that identity.
-        version = (points.start, points.stop) if isinstance(points, slice) else id(points)
-        return self.kept(Region, lambda: Region(self, points), version)
+        """The last few regions are kept, as a stream asks for the same ones again and again."""
+        if isinstance(points, slice):
+            return self.kept(Region, lambda: Region(self, points), (points.start, points.stop))
+        recent = self.kept("regions", lambda: deque[Region](maxlen=KEPT_REGIONS))
+        region = next((region for region in tuple(recent) if region.points is points), None)
+        if region is None:
+            recent.append(region := Region(self, points))
+        return region
 
 
 @dataclass(frozen=True, eq=False)

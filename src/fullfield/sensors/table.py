@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from fullfield.field.understand import find_name, words
 from fullfield.field.units import conversion, is_stated
 from fullfield.io.tables.sensors import read_sensors, write_table
 from fullfield.messages import FullfieldError, gathered, listing, remark
+from fullfield.sensors.coarse import coarse_database, refuse_counted_axes
 from fullfield.sensors.curvilinear import grid_positions
 
 Strides = int | str | Mapping[str, int]
@@ -27,13 +29,50 @@ class Sensors:
     table: pd.DataFrame
 
     @classmethod
-    def read(cls, source: "str | PathLike[str] | pd.DataFrame | Sensors") -> "Sensors":
-        """From a table file, an OpenFOAM probes folder or a DataFrame."""
-        if not isinstance(source, str | PathLike | pd.DataFrame | Sensors):
+    def read(cls, source: "SensorSource") -> "Sensors":
+        """From a table file, an OpenFOAM probes folder or a DataFrame; from the points of a coarse database;
+        or from an array of positions, with a column for each axis of the data in its order."""
+        if isinstance(source, Sensors):
+            return source
+        if (data := coarse_database(source)) is not None:
+            return cls._of_database(Field.of(data))
+        if isinstance(source, str | PathLike | pd.DataFrame):
+            return cls(read_sensors(source))
+        try:
+            table = pd.DataFrame(np.atleast_1d(np.asarray(source, float))).rename(columns=str)
+        except (TypeError, ValueError):
             raise FullfieldError(
-                "Give sensors as a file, a DataFrame, or the result of ff.place or ff.Sensors.every."
-            )
-        return source if isinstance(source, Sensors) else cls(read_sensors(source))
+                "Give sensors as a file, a DataFrame, a (sensor, axis) array, a coarse Dataset, or the "
+                "result of ff.place or ff.Sensors.every."
+            ) from None
+        table.insert(0, "name", [f"s{i}" for i in range(len(table))])
+        table.attrs = {"source": "the array of positions", "form": "array"}
+        return cls(table)
+
+    @classmethod
+    def _of_database(cls, field: Field) -> "Sensors":
+        table = cls.every(field, 1).table
+        if "variable" not in table:
+            table["variable"] = ",".join(field.layout.variables)
+        return cls(table.pipe(_as_points_of, field))
+
+    @classmethod
+    def points_of(cls, field: Field) -> "Sensors":
+        """Every point of a coarse database, masked or not."""
+        return cls(cls.at(field.layout, np.arange(field.layout.size)).table.pipe(_as_points_of, field))
+
+    @property
+    def is_array(self) -> bool:
+        """Whether their columns are still to be named; see `on`."""
+        return self.table.attrs.get("form") == "array"
+
+    def on(self, layout: Layout) -> "Sensors":
+        """As a plain table for that field, whatever form they were given in."""
+        if "form" not in self.table.attrs:
+            return self
+        table = (_with_axes if self.is_array else _with_variables)(self.table, layout, self.source)
+        table.attrs = {key: value for key, value in self.table.attrs.items() if key != "form"}
+        return Sensors(table)
 
     @classmethod
     def every(cls, data: xr.Dataset | Field, strides: Strides) -> "Sensors":
@@ -78,7 +117,7 @@ class Sensors:
 
     def positions(self, layout: Layout) -> np.ndarray:
         """A (row, axis) array, NaN for sensors with no position. A flat axis may be left out."""
-        return positions_in(self.table, layout, self.source)
+        return positions_in(self.on(layout).table, layout, self.source)
 
     def noise(self, layout: Layout, rows: list[int], variables: Iterable[int]) -> np.ndarray:
         """The noise stated in some rows, in the unit of the variable (or -1) that each measures; or NaN."""
@@ -88,6 +127,47 @@ class Sensors:
         units = [*(layout.attrs[name].get("units") for name in layout.variables), None]
         factors = [conversion(given, units[v], f"{self.source}: the noise").factor for v in variables]
         return self.table["noise"].to_numpy(float)[rows] * factors
+
+
+SensorSource: TypeAlias = (
+    str | PathLike[str] | pd.DataFrame | Sensors | np.ndarray | xr.Dataset | xr.DataArray
+)
+
+
+def _with_axes(table: pd.DataFrame, layout: Layout, source: str) -> pd.DataFrame:
+    positions, axes = table.drop(columns="name").to_numpy(), layout.axes
+    if positions.shape == (len(axes), 1):  # one position, as a flat list
+        positions = positions.T
+    lively = [axis for axis in axes if np.ptp(layout.coords[axis].values)]
+    if positions.shape[1] not in (len(axes), len(lively)):
+        raise FullfieldError(
+            f"{source} has the shape {positions.shape}. Give a row for each, and the columns {listing(axes)}."
+        )
+    columns = axes if positions.shape[1] == len(axes) else lively
+    return pd.DataFrame(
+        {"name": table["name"][: len(positions)], **dict(zip(columns, positions.T, strict=True))}
+    )
+
+
+def _as_points_of(table: pd.DataFrame, field: Field) -> pd.DataFrame:
+    units = {
+        str(name): c.attrs["units"] for name, c in field.layout.coords.coords.items() if "units" in c.attrs
+    }
+    table.attrs = {"source": field.source, "units": units, "form": "database"}
+    return table
+
+
+def _with_variables(table: pd.DataFrame, layout: Layout, source: str) -> pd.DataFrame:
+    """The points of a coarse database, for those of its variables that the field has too."""
+    refuse_counted_axes(table, layout, source)
+    if "variable" not in table:
+        return table.copy()
+    shared = [",".join(v for v in words(own) if find_name(v, layout.variables)) for own in table["variable"]]
+    if not any(shared):
+        raise FullfieldError(
+            f"{source} has none of the variables {listing(layout.variables)}. Rename its own."
+        )
+    return table.assign(variable=shared).query("variable != ''").reset_index(drop=True)
 
 
 def positions_in(table: pd.DataFrame, layout: Layout, source: str) -> np.ndarray:

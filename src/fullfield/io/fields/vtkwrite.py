@@ -4,6 +4,7 @@ import errno
 import json
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -28,6 +29,7 @@ from fullfield.messages import FullfieldError
 
 def write(ds: xr.Dataset, path: Path, steps: Path, folder_name: str) -> None:
     """Write the index to `path` and the snapshots into `steps`, which will be called `folder_name`."""
+    ds = _side_by_side(ds) if "sample" in ds.dims else ds
     names = field_names(ds)
     if len({ds[name].dims for name in names}) != 1:
         raise FullfieldError("A VTK series needs fields that all have the same axes. Write a .nc file.")
@@ -146,3 +148,14 @@ def _mesh(layout: Layout) -> tuple[Any, bool, np.ndarray]:
     else:
         shape = pv.PolyData(points)
     return shape.cast_to_unstructured_grid(), False, np.arange(layout.size)
+
+
+def _side_by_side(samples: xr.Dataset) -> xr.Dataset:
+    """VTK has no further axis, so u of sample 3 becomes sample3_u."""
+    variables = {}
+    for number, name in product(range(samples.sizes["sample"]), samples.data_vars):
+        variable = samples.variables[name].isel(sample=number, missing_dims="ignore").copy(deep=False)
+        if "vector" in variable.attrs:
+            variable.attrs["vector"] = f"sample{number}_{variable.attrs['vector']}"
+        variables[f"sample{number}_{name}"] = variable
+    return samples.drop_dims("sample").assign(variables)

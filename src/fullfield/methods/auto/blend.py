@@ -20,7 +20,7 @@ from fullfield.methods.auto.experts.protocol import OnRegion, Prediction
 from fullfield.methods.auto.honouring import Honouring
 from fullfield.methods.auto.networks.overlay import Overlay
 from fullfield.methods.auto.posterior import Posterior
-from fullfield.methods.protocol import Points
+from fullfield.methods.protocol import Points, StdParts
 from fullfield.numerics import holdout, kernels
 from fullfield.numerics.gaussian import TINY
 from fullfield.reduced.cases import Parameters
@@ -80,15 +80,44 @@ class Blend:
         return self.posterior.error / self.posterior.usual_error / self.as_validated.clip(TINY)
 
     def mean(self, rows: np.ndarray, points: Points) -> np.ndarray:
-        region = self.domain.region(points)
+        return self.mean_on(rows, self.domain.region(points))
+
+    def mean_on(self, rows: np.ndarray, region: Region) -> np.ndarray:
         values = self._bounded(self._unmet(rows, region), rows)
-        if len(self.domain.placed) and (amplitudes := self._amplitudes(rows)) is not None:
-            Honouring.of(self.domain).add(values, amplitudes, region)
+        if len(self.domain.placed) and self._add_bumps(values, self._misses(rows), rows, region):
             self._bounded(values, rows)
         return values
 
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray:
         region = self.domain.region(points)
+        variance = self._familiar_variance(rows, region)
+        self._add_unfamiliar_variance(variance, rows, region)
+        return _as_std(variance, region)
+
+    def std_parts(self, rows: np.ndarray, points: Points) -> StdParts:
+        region = self.domain.region(points)
+        familiar = self._familiar_variance(rows, region)
+        unfamiliar = np.zeros_like(familiar)
+        self._add_unfamiliar_variance(unfamiliar, rows, region)
+        common = _as_std(unfamiliar, region) if unfamiliar.any() else None
+        held = self._held(rows).astype(familiar.dtype)[:, None, None]
+        if (held == 1).all():
+            return StdParts(_as_std(familiar, region), None, common)
+        return StdParts(_as_std(held * familiar, region), _as_std((1 - held) * familiar, region), common)
+
+    @property
+    def sensor_points(self) -> np.ndarray | None:
+        return Honouring.of(self.domain).corners.indices if len(self.domain.placed) else None
+
+    def undo_at_sensors(
+        self, change: np.ndarray, at_sensors: np.ndarray, rows: np.ndarray, points: Points
+    ) -> None:
+        domain = self.domain
+        misses = -Honouring.of(domain).at_sensors(at_sensors) / domain.units[domain.group[domain.placed]]
+        misses[np.isnan(self.posterior.readings[rows][:, domain.placed])] = np.nan
+        self._add_bumps(change, misses, rows, domain.region(points))
+
+    def _familiar_variance(self, rows: np.ndarray, region: Region) -> np.ndarray:
         if overlay := self.overlay:
             variance = self.uncalibrated_variance(rows, region)
             overlay.standing.calibration.apply(variance, overlay.trust(rows), region)
@@ -97,15 +126,19 @@ class Blend:
             variance = self._calibrated_variance(rows, region)
         if (amplitude := self.posterior.amplitude[rows]).max() > 1:
             variance *= np.square(amplitude).astype(variance.dtype)[:, None, None]
+        return variance
+
+    def _add_unfamiliar_variance(self, variance: np.ndarray, rows: np.ndarray, region: Region) -> None:
         if self.calibration.floor is not None:
             variance += self.calibration.floor[:, None].astype(variance.dtype)
         self._add_surprise(variance, rows, region)
         self._add_disputes(variance, rows, region)
         if self.posterior.discrepancies:
             self._add_discrepancy_variance(variance, rows, region)
-        np.sqrt(variance, out=variance)
-        variance *= region.units
-        return variance
+
+    def _held(self, rows: np.ndarray) -> np.ndarray:
+        """How far validation speaks for each row: wholly, if it is no harder than the held-out ones were."""
+        return (USUAL_RANGE * self.calibration.strain / self.strain[rows]).clip(max=1)
 
     def uncalibrated_variance(self, rows: np.ndarray, region: Region) -> np.ndarray:
         """Scaled, before the last calibration: the network's, if there is one."""
@@ -114,10 +147,8 @@ class Blend:
         return self.overlay.variance(self._calibrated_variance, rows, region) + self._least_variance(region)
 
     def _calibrated_variance(self, rows: np.ndarray, region: Region) -> np.ndarray:
-        """The calibration holds as far as the rows are no harder than those of validation."""
         variance = self._experts_variance(rows, region)
-        held = USUAL_RANGE * self.calibration.strain / self.strain[rows]
-        self.calibration.apply(variance, held.clip(max=1), region)
+        self.calibration.apply(variance, self._held(rows), region)
         if self.calibration.at(region).min() < 1:
             np.maximum(variance, self._least_variance(region), out=variance)
         if (risk := self._borrowers_risk[rows]).any():
@@ -167,21 +198,29 @@ class Blend:
 
         return region.kept(Shapes, make)
 
-    def _amplitudes(self, rows: np.ndarray) -> np.ndarray | None:
-        honouring, placed = Honouring.of(self.domain), self.domain.placed
-        real = 1 - np.array([self.posterior.rows[row].system.noise_share for row in rows])
+    def _misses(self, rows: np.ndarray) -> np.ndarray:
+        honouring = Honouring.of(self.domain)
         at_corners = self._bounded(self._unmet(rows, honouring.corners), rows)
-        return honouring.amplitudes(at_corners, self.posterior.readings[rows][:, placed], real[:, placed])
+        return honouring.misses(at_corners, self.posterior.readings[rows][:, self.domain.placed])
+
+    def _add_bumps(self, values: np.ndarray, misses: np.ndarray, rows: np.ndarray, region: Region) -> bool:
+        """Meet the share of each miss that is not noise. Returns whether there was any."""
+        honouring = Honouring.of(self.domain)
+        real = 1 - np.array([self.posterior.rows[row].system.noise_share for row in rows])
+        amplitudes = honouring.amplitudes(misses * real[:, self.domain.placed])
+        if amplitudes is not None:
+            honouring.add(values, amplitudes, region)
+        return amplitudes is not None
 
     def _bounded(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Clips in place."""
         for v in np.flatnonzero(np.isfinite(self.bounds).any(1)).tolist():
-            lower, upper = self._bounds_in_force(rows, v)
+            lower, upper = self.bounds_in_force(rows, v)
             np.clip(values[:, v], lower.astype(values.dtype), upper.astype(values.dtype), out=values[:, v])
         return values
 
-    def _bounds_in_force(self, rows: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each as (row, 1). A reading in use that is outside a bound lifts it."""
+    def bounds_in_force(self, rows: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
+        """A reading in use that is outside a bound lifts it."""
         domain, (lower, upper) = self.domain, self.bounds[variable]
         own, unit = domain.group[domain.placed] == variable, domain.units[variable]
         channels = domain.placed[own]
@@ -278,3 +317,10 @@ class Blend:
         level, _, of_weights = (part[rows] for part in self.posterior.discrepancies)
         for block, shapes, unresolved in self._shapes(region) if level.any() else ():
             variance[:, :, block] += of_weights @ np.square(shapes).T + level[:, :, None] * unresolved
+
+
+def _as_std(variance: np.ndarray, region: Region) -> np.ndarray:
+    """From scaled to the data's units, in place."""
+    np.sqrt(variance, out=variance)
+    variance *= region.units
+    return variance

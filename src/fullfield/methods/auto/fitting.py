@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from fullfield.basis import Basis
 from fullfield.messages import listing, note
 from fullfield.methods.auto.calibration import Calibration
 from fullfield.methods.auto.design import Design, Learner, learnt
@@ -24,7 +23,6 @@ from fullfield.numerics import holdout
 from fullfield.numerics.gaussian import TINY
 from fullfield.reduced.cases import Cases, Dependence
 from fullfield.reduced.evolution import Evolution
-from fullfield.reduced.pairing import Scaling
 from fullfield.reduced.training import Fold, Training
 from fullfield.threads import each
 
@@ -36,7 +34,7 @@ MOST_UNEXPLAINED = 0.5  # of the energy: parameters that leave more are no bette
 class HeldOut:
     """What the folds' models made of the sample, as (row, variable, point) in the data's units."""
 
-    folds: list[Fold]
+    runs: list[FoldRun]
     rows: np.ndarray
     estimates: dict[Mode, np.ndarray]
     std: np.ndarray  # of the two-sided estimate
@@ -44,15 +42,18 @@ class HeldOut:
     parameters: np.ndarray  # (row, 2, parameter): their values and std
     without_network: np.ndarray | None = None  # the two-sided estimate, if the model has one
 
+    @property
+    def folds(self) -> list[Fold]:
+        return [run.fold for run in self.runs]
+
 
 def fit(
     data: Training,
-    scaling: Scaling,
-    basis: Basis,
     budget: Budget,
     without: tuple[str, ...] = (),
     cases: Cases | None = None,
 ) -> tuple[Auto, HeldOut]:
+    """The model is of scaled readings and the survey's points, until `Auto.for_service`."""
     if cases is None:
         design, held_out = _of_experts(data, budget, without)
     elif dependence := _steady_dependence(data, cases, without):
@@ -65,7 +66,7 @@ def fit(
             replace(design, reader=reader),
             replace(held_out, parameters=by_run[data.runs[held_out.rows]]),
         )
-    return design.build(design.data.whole).for_service(scaling, basis), held_out
+    return design.build(design.data.whole), held_out
 
 
 def _steady_dependence(data: Training, cases: Cases, without: tuple[str, ...]) -> Dependence | None:
@@ -167,7 +168,8 @@ def _weights(errors: dict[str, np.ndarray]) -> dict[str, float]:
 def _with_calibration(design: Design, folds: list[Fold], modes: tuple[Mode, ...]) -> tuple[Design, HeldOut]:
     """Run the design on the folds, alarms and all. Its errors are printed, and scale those modes' bands."""
     data, sample = design.data, design.data.whole.region
-    by_fold = each(partial(_outcomes, design), folds, data.is_large)
+    runs = each(partial(FoldRun.of, design), folds, data.is_large)
+    by_fold = each(lambda run: {mode: run.outcome(mode) for mode in Mode}, runs, data.is_large)
     rows = np.concatenate([fold.scored for fold in folds])
     order = np.argsort(rows)
     truth = data.truth[rows[order]]
@@ -189,16 +191,10 @@ def _with_calibration(design: Design, folds: list[Fold], modes: tuple[Mode, ...]
     missed = sum(fold.miss(found[Mode.CAUSAL].estimate) for fold, found in zip(folds, by_fold, strict=True))
     std, unexplained = np.sqrt(variance) * sample.units, missed / _energy(folds)
     parameters = outcomes[Mode.TWO_SIDED].parameters
-    return replace(design, stacks=stacks), HeldOut(
-        folds, rows[order], estimates, std, unexplained, parameters
-    )
+    held_out = HeldOut(runs, rows[order], estimates, std, unexplained, parameters)
+    return replace(design, stacks=stacks), held_out
 
 
 def _energy(folds: list[Fold]) -> float:
     """The held-out squared error of the mean field."""
     return sum(fold.miss(fold.region.patch.mean) for fold in folds) + TINY
-
-
-def _outcomes(design: Design, fold: Fold) -> dict[Mode, Outcome]:
-    run = FoldRun.of(design, fold)
-    return {mode: run.outcome(mode) for mode in Mode}

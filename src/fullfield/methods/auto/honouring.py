@@ -36,14 +36,8 @@ class Honouring:
     def of(cls, domain: Domain) -> "Honouring":
         return domain.kept(cls, lambda: cls(domain))
 
-    def amplitudes(
-        self, at_corners: np.ndarray, readings: np.ndarray, shares: np.ndarray
-    ) -> np.ndarray | None:
-        """The (row, channel) heights of the bumps, in the data's units; None if there is no need for any.
-
-        `at_corners` is the field on `corners`, and `shares` say how much of each miss is real.
-        """
-        misses = self.misses(at_corners, readings) * shares
+    def amplitudes(self, misses: np.ndarray) -> np.ndarray | None:
+        """The (row, channel) heights of the bumps, in the data's units; None if there is no need for any."""
         significant = abs(misses) > TOLERANCE
         if not significant.any():
             return None

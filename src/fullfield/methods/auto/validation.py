@@ -1,10 +1,12 @@
 """Running a design on a fold. It is the `Auto` that ships, given only what that fold's sensors read."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
+from fullfield.methods.auto.blend import Blend
 from fullfield.methods.auto.design import Design
 from fullfield.methods.auto.experts.protocol import Expert
 from fullfield.methods.auto.method import Auto
@@ -51,14 +53,18 @@ class FoldRun:
         """What the tracker made of the scored rows."""
         return [self.posteriors[Mode.CAUSAL].rows[index] for index in self.scored]
 
+    @cached_property
+    def blends(self) -> dict[Mode, Blend]:
+        return {mode: self.method.blend(posterior) for mode, posterior in self.posteriors.items()}
+
     def errors(self, expert: Expert, mode: Mode) -> np.ndarray:
         """The scaled errors of one expert alone on the sample, flat."""
         estimate = expert.estimate(self.posteriors[mode].track).at(self.scored, self.fold.region)
         return self.fold.errors(estimate).ravel()
 
     def outcome(self, mode: Mode) -> Outcome:
-        blend, region = self.method.blend(self.posteriors[mode]), self.fold.region
-        estimate = blend.mean(self.scored, region.points)
+        blend, region = self.blends[mode], self.fold.region
+        estimate = blend.mean_on(self.scored, region)
         variance, rows = blend.uncalibrated_variance(self.scored, region), self.scored
         found = np.stack(blend.parameters[:2], 1)[rows] if blend.parameters else np.zeros((len(rows), 2, 0))
         return Outcome(estimate, variance, blend.strain[rows], found)

@@ -1,0 +1,189 @@
+"""The distribution of each quantity, given an estimate and the correlation of its errors.
+
+A mean or an integral is Gaussian, with a closed form. An extreme is taken from draws of the field: that of
+the estimate itself would be too mild, as the estimate is smoother than the flow.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache, partial
+
+import numpy as np
+from scipy.special import ndtr
+
+from fullfield.basis import Basis
+from fullfield.field import Layout
+from fullfield.methods.correlation import Correlation
+from fullfield.methods.protocol import Estimate, Points, StdParts
+from fullfield.model.cubature import NODES, nodes_for
+from fullfield.model.quantities import Quantity
+from fullfield.numerics.gaussian import TINY
+
+DRAWS = 400  # put a chance within 0.025, and a std within 5%
+# A point cannot hold the maximum if, so many std up, it is still under another that is so many down.
+REACH_UP, REACH_DOWN = 4, 2
+# Draws raise a maximum above the estimate's own. Real errors are not Gaussian, so a share of that rise is
+# added to its std. Where the error bars go beyond validation they are mere caution, and the truth may lie
+# anywhere along the rise: the value is then put halfway, and the share is larger.
+VALIDATED_SHARE, UNFAMILIAR_SHARE = 0.2, 0.35
+USUAL_RANGE = 2  # times the held-out variance, up to which validation speaks for an error bar
+ROUNDING = 1e-6  # of the values in a sum, or of an extreme's range: single precision, after some operations
+BASIS_VALUES, FIELD_VALUES = 2**26, 2**24  # in memory at once
+FEWEST_ROWS = 32  # to share the work of preparing a block of points
+KEPT_TILES = 64  # up to 0.4 GB of patterns or draws, so that a stream need not make them for every row
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """Up to NODES points of one quantity, all in one block."""
+
+    quantity: Quantity
+    points: np.ndarray
+    places: np.ndarray  # in the block
+    weights: np.ndarray
+    usual_variance: float  # of the held-out errors, summed over the points
+
+
+# For each part of the std that is not nil: its (row, point) size, and what makes its (point, k) shapes.
+Terms = dict[str, tuple[np.ndarray, Callable[[], np.ndarray]]]
+
+
+class Gauge:
+    """Measures some quantities in any rows of any estimate of one model."""
+
+    def __init__(
+        self,
+        quantities: list[Quantity],
+        layout: Layout,
+        basis: Basis,
+        correlation: Correlation,
+        seed: int,
+        live: bool = False,
+    ) -> None:
+        """A `live` one is given single rows, so it takes all its points at once."""
+        self.quantities, self.basis, self.correlation, self.seed = quantities, basis, correlation, seed
+        self.columns = {name: attrs for q in quantities for name, attrs in q.columns(layout).items()}
+        variables = len(layout.variables)
+        length = layout.size if live else BASIS_VALUES // (variables * max(basis.rank, FEWEST_ROWS))
+        nodes = [_nodes(quantity, basis) for quantity in quantities]
+        wanted = np.unique(np.concatenate([points for points, _ in nodes]))
+        blocks = [wanted[start : start + length] for start in range(0, len(wanted), length)]
+        self.blocks = [(_as_points(block), list(self._tiles(block, nodes))) for block in blocks]
+        self.rows_at_once = max(FIELD_VALUES // max(variables * len(blocks[0]), DRAWS * len(quantities)), 1)
+        self._kept_shapes = lru_cache(KEPT_TILES)(self._shapes)
+
+    def __call__(self, estimate: Estimate, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """An array along the `rows` for each of the `columns`."""
+        batches = np.array_split(rows, -(-len(rows) // self.rows_at_once))
+        return dict(zip(self.columns, np.hstack([self._measure(estimate, b) for b in batches]), strict=True))
+
+    def _tiles(self, block: np.ndarray, nodes: list[tuple[np.ndarray, np.ndarray]]) -> Iterator[Tile]:
+        for quantity, (points, weights) in zip(self.quantities, nodes, strict=True):
+            first, end = np.searchsorted(points, [block[0], block[-1] + 1])
+            for start in range(first, end, NODES):
+                own = slice(start, min(start + NODES, end))
+                usual = self.correlation.usual_variance(points[own])[quantity.variable].sum()
+                yield Tile(quantity, points[own], np.searchsorted(block, points[own]), weights[own], usual)
+
+    def _measure(self, estimate: Estimate, rows: np.ndarray) -> np.ndarray:
+        totals = {q.name: (_Sum if q.is_linear else _Extreme)(q, len(rows)) for q in self.quantities}
+        for points, tiles in self.blocks:
+            mean, std = estimate.mean(rows, points), estimate.std_parts(rows, points)
+            for tile in tiles:
+                own = np.s_[:, tile.quantity.variable, tile.places]
+                terms: Terms = {
+                    part: (size[own], partial(self._kept_shapes, tile, part))
+                    for part, size in std._asdict().items()
+                    if size is not None
+                }
+                totals[tile.quantity.name].add(mean[own], terms, tile)
+        return np.vstack([total.summary(estimate, rows) for total in totals.values()])
+
+    def _shapes(self, tile: Tile, part: str) -> np.ndarray:
+        """(point, k), of unit variance: the patterns of that part or, for an extreme, draws of them."""
+        if part == "validated":
+            patterns = self.correlation.like_errors(tile.points)[:, tile.quantity.variable].T
+        elif part == "unread":
+            patterns = self.correlation.like_flow(self.basis, tile.points)[:, tile.quantity.variable].T
+        else:
+            patterns = np.ones((len(tile.points), 1), self.basis.dtype)
+        if tile.quantity.is_linear:
+            return patterns.astype(float)
+        generator = np.random.default_rng([self.seed, StdParts._fields.index(part)])
+        half = patterns @ generator.standard_normal((patterns.shape[1], DRAWS // 2), np.float32)
+        return np.hstack([half, -half])  # in pairs, so that they have no bias
+
+
+class _Sum:
+    def __init__(self, quantity: Quantity, rows: int) -> None:
+        self.quantity, self.value, self.magnitude = quantity, np.zeros(rows), np.zeros(rows)
+        self.loadings: dict[str, np.ndarray] = {}  # (row, k): what each pattern of a part adds
+
+    def add(self, mean: np.ndarray, terms: Terms, tile: Tile) -> None:
+        self.value += mean @ tile.weights
+        self.magnitude += abs(mean) @ abs(tile.weights)
+        for part, (size, patterns) in terms.items():
+            self.loadings[part] = self.loadings.get(part, 0) + (size * tile.weights) @ patterns()
+
+    def summary(self, estimate: Estimate, rows: np.ndarray) -> list[np.ndarray]:
+        std = np.linalg.norm(np.column_stack([*self.loadings.values(), ROUNDING * self.magnitude]), axis=1)
+        limit = self.quantity.limit
+        return [self.value, std, *([] if limit is None else [ndtr((self.value - limit) / (std + TINY))])]
+
+
+class _Extreme:
+    """A minimum is the maximum of the negative."""
+
+    def __init__(self, quantity: Quantity, rows: int) -> None:
+        self.quantity, self.sign = quantity, 1 if quantity.operation == "max" else -1
+        self.highest = np.full((rows, DRAWS), -np.inf)
+        self.of_estimate, self.floor = np.full((2, rows), -np.inf)
+        self.variances = {part: np.zeros(rows) for part in StdParts._fields}  # summed over the points
+        self.usual_variance = 0.0
+
+    def add(self, mean: np.ndarray, terms: Terms, tile: Tile) -> None:
+        squares = {part: np.square(size) for part, (size, _) in terms.items()}
+        for part, square in squares.items():
+            self.variances[part] += square.sum(1)
+        self.usual_variance += tile.usual_variance
+        mean, std = self.sign * mean, np.sqrt(sum(squares.values()))
+        self.of_estimate = np.maximum(self.of_estimate, mean.max(1))
+        self.floor = np.maximum(self.floor, (mean - REACH_DOWN * std).max(1))
+        possible = mean + REACH_UP * std >= self.floor[:, None]
+        for row in np.flatnonzero(possible.any(1)):
+            own = np.flatnonzero(possible[row])
+            # From the highest, so that a large offset costs no digits.
+            top = mean[row, own].max()
+            values = (mean[row, own] - top)[:, None]
+            for size, draws in terms.values():
+                values = values + size[row, own, None] * draws()[own]
+            np.maximum(self.highest[row], values.max(0).astype(float) + top, out=self.highest[row])
+
+    def summary(self, estimate: Estimate, rows: np.ndarray) -> list[np.ndarray]:
+        lower, upper = estimate.bounds_in_force(rows, self.quantity.variable)
+        draws = np.clip(self.sign * self.highest, lower, upper)
+        variance = sum(self.variances.values())
+        validated = self.variances["validated"].clip(max=USUAL_RANGE * self.usual_variance)
+        unfamiliar = 1 - (validated + self.variances["unread"]) / (variance + TINY)
+        rise = draws.mean(1) - self.sign * self.of_estimate
+        draws = np.clip(draws - (unfamiliar * rise / 2)[:, None], lower, upper)
+        value = draws.mean(1)
+        allowance = np.interp(unfamiliar, [0, 1], [VALIDATED_SHARE, UNFAMILIAR_SHARE]) * abs(rise)
+        rounding = ROUNDING * (abs(value) + np.sqrt(variance))
+        std = np.linalg.norm([draws.std(1), allowance, rounding], axis=0)
+        if (limit := self.quantity.limit) is None:
+            return [value, std]
+        chance = ndtr((draws - limit) / (np.hypot(allowance, rounding)[:, None] + TINY)).mean(1)
+        return [value, std, np.where(limit >= upper[:, 0], 0, np.where(limit < lower[:, 0], 1, chance))]
+
+
+def _nodes(quantity: Quantity, basis: Basis) -> tuple[np.ndarray, np.ndarray]:
+    if not quantity.is_linear:
+        return quantity.points, quantity.sizes
+    weights = quantity.sizes / (quantity.sizes.sum() if quantity.operation == "mean" else 1)
+    return nodes_for(basis, quantity.variable, quantity.points, weights)
+
+
+def _as_points(block: np.ndarray) -> Points:
+    """A range needs no copy of the basis."""
+    return slice(int(block[0]), int(block[-1]) + 1) if np.ptp(block) < len(block) else block
