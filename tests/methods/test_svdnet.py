@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from sheared_wave import KNOWN, TRAIN, wave
 
 from fullfield.field import Field, matrix
 from fullfield.messages import FullfieldError
@@ -16,21 +17,6 @@ from fullfield.methods.svdnet import targets, training
 from fullfield.methods.svdnet.network import Branch, decompose
 from fullfield.sensors import Channels, Sensors
 from fullfield.sensors.record import Record
-
-TRAIN, KNOWN = 40, 50
-
-
-def wave(x=None, offset=0.0):
-    """A travelling wave on a shear: three modes in space, two in time."""
-    coords = {
-        "time": np.arange(60.0),
-        "x": np.linspace(0, 6, 25) if x is None else x,
-        "y": np.linspace(0, 1, 13),
-    }
-    t, x, y = np.meshgrid(*coords.values(), indexing="ij")
-    u = 2 + y + 0.5 * np.sin(x - 0.7 * t) * np.cos(2 * y)
-    p = offset + x * y + np.cos(x - 0.7 * t) * y**2
-    return xr.Dataset({"u": (tuple(coords), u), "p": (tuple(coords), p)}, coords)
 
 
 def sampled(data, every=4):
@@ -151,11 +137,16 @@ def test_early_stopping_restores_the_best_weights():
     assert (squares * Field.of(data).layout.weights).mean() == pytest.approx(curve.min(), rel=1e-3)
 
 
-def test_std_is_the_validation_error_of_each_point(trained):
+def test_std_is_the_validation_error_of_each_point_times_any_excess_misfit_at_the_sensors(trained):
     net, readings = trained
     expected = np.sqrt(((rebuilt(net, readings) - flat(wave()))[TRAIN:KNOWN] ** 2).mean(0))
     estimate = net.infer(Record(np.arange(60), readings))
-    np.testing.assert_allclose(estimate.std(np.array([3, 55]), slice(None)), [expected, expected], rtol=1e-6)
+    at_sensors = (rebuilt(net, readings) - flat(wave())).reshape(60, 2, 25, 13)[..., ::4, ::4]
+    squares = (at_sensors**2).mean((2, 3))
+    excess = np.sqrt(squares / squares[TRAIN:KNOWN].mean(0)).clip(1)
+    np.testing.assert_allclose(
+        estimate.std(np.arange(60), slice(None)), excess[..., None] * expected, rtol=1e-6
+    )
 
 
 def test_parts_of_the_field_and_the_stream_equal_the_whole(trained):

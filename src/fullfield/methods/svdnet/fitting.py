@@ -1,38 +1,35 @@
-"""From snapshots and readings to a fitted network.
+"""From snapshots and readings to a fitted network."""
 
-Training runs on a small copy of the network, between principal components of its inputs and the
-bases of `targets`. Both changes are linear, so they fold into the dense layers afterwards.
-"""
-
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from fullfield.field import Field
-from fullfield.messages import FullfieldError, listing, note
+from fullfield.messages import FullfieldError, note
 from fullfield.methods.svdnet.lattice import lattice_of, matrix_shape
-from fullfield.methods.svdnet.method import Spread, SvdNet
-from fullfield.methods.svdnet.network import Branch, network_inputs
+from fullfield.methods.svdnet.method import SvdNet
+from fullfield.methods.svdnet.network import decompose
 from fullfield.methods.svdnet.options import Options
-from fullfield.methods.svdnet.targets import Survey, enough, principal, project
+from fullfield.methods.svdnet.outliers import without_outliers
+from fullfield.methods.svdnet.spread import Spread
+from fullfield.methods.svdnet.targets import Survey, project
 from fullfield.sensors import Channels
 from fullfield.sensors.record import Record
 
-DUMMY_TIMES = 72  # how often a steady field is repeated in an epoch
-MOST_COMPONENTS = 256
-MOST_SAMPLES = 2048  # of the snapshots from which principal components are found
 LARGE_OFFSET = 100  # a field this many times its own range from zero is trained in double precision
-INPUT_SIZE = 3  # the RMS length of a branch's input vector
-FIRST_WEIGHTS = 0.02  # small, or they would memorise the snapshots through the weak components
+LEAST_MISFIT = 1e-3  # of a variable's range: a smaller residual is no sign of trouble
+READING_PRECISION = 1e-6  # relative: what is left of a reading that was printed with six or seven digits
 
 
 def fit(field: Field, channels: Channels, readings: np.ndarray, n_train: int, options: Options) -> SvdNet:
-    """Train on the first `n_train` snapshots and stop on the rest. A lone snapshot serves as both."""
-    from fullfield.methods.svdnet.training import Examples, train
+    """Train on the first `n_train` snapshots; the rest stop and tune that. A lone snapshot serves as both."""
+    from fullfield.methods.svdnet.problem import Problem
+    from fullfield.methods.svdnet.tuning import best_trial
 
     lattice, steady = lattice_of(channels, field.layout), len(field) == 1
-    if not (0 < n_train < len(field) or n_train == len(field) == 1):
-        raise FullfieldError("svdnet needs both training and validation snapshots; give --split TRAIN,VALID.")
+    _check_split(len(field), n_train, options)
+    field, readings, n_train = without_outliers(field, channels, readings, n_train)
     training, validation = slice(n_train), slice(0 if steady else n_train, None)
     modes = min(lattice.source.shape[1:])
     if options.modes and options.modes > modes:
@@ -40,40 +37,50 @@ def fit(field: Field, channels: Channels, readings: np.ndarray, n_train: int, op
     modes = min(modes, options.modes or modes, *matrix_shape(field.layout.shape))
     rng = np.random.default_rng(options.seed)
 
-    spread = _spread(readings[training], channels, rng)
+    spread = Spread.of(readings[training], channels, rng)
     matrices = lattice.fold(spread.complete(readings))
     survey = Survey.of(field.select(training))
     low, span = _scaling(matrices[training], survey, options.scale)
-    scaled = (matrices - low[:, None, None]) / span[:, None, None]
-    left, singular, right = network_inputs(scaled, modes, options.sigma)
+    svd = decompose((matrices - low[:, None, None]) / span[:, None, None], modes)
     targets = project(field, n_train, survey.mean, (low, span), modes, rng)
 
-    gain, biases = _start(targets.cores[training], singular[training])
-    sides = [_Inputs.of(inputs[training], rng) for inputs in (left, right)]
     offset = (abs(survey.low - low) > LARGE_OFFSET * (survey.high - survey.low)).any()
     if offset and options.scale == "none" and not steady:
         note("A variable has a large offset, which unscaled training handles badly; use --scale minmax.")
     dtype = np.dtype(np.float64 if offset else np.float32)
-    arrays = sides[0].reduce(left), singular * gain, sides[1].reduce(right), targets.cores, targets.rest
-    first, second = (
-        _initial(side.axes.shape[1], options.hidden, bias.astype(dtype), rng)
-        for side, bias in zip(sides, biases, strict=True)
-    )
-    best, *curves = train(
-        (first, second),
-        Examples(*(a[training].astype(dtype) for a in arrays)),
-        np.zeros(DUMMY_TIMES, int) if steady else np.arange(n_train),
-        Examples(*(a[validation].astype(dtype) for a in arrays)),
-        options,
-        rng,
-    )
+    problem = cache(partial(Problem.of, svd, targets=targets, n_train=n_train, dtype=dtype, rng=rng))
+    trial = best_trial(problem, survey.high > survey.low, options)
 
-    dtype = np.promote_types(dtype, field.dtype)
-    first = sides[0].expand(best[0], targets.left, gain, dtype)
-    second = sides[1].expand(best[1], targets.right, np.ones_like(gain), dtype)
-    mask = 0 * survey.mean
-    net = SvdNet(lattice, spread, low, span, options.activation, options.sigma, first, second, mask, *curves)
+    settings = trial.settings
+    left, right = problem(settings.sigma).dense(trial.best, np.promote_types(dtype, field.dtype))
+    net = SvdNet(
+        layout=field.layout,
+        channels=channels,
+        lattice=lattice,
+        spread=spread,
+        low=low,
+        span=span,
+        activation=settings.activation,
+        sigma=settings.sigma,
+        left=left,
+        right=right,
+        error=0 * survey.mean,  # only the mask, until it is measured
+        misfit=np.full(len(channels), np.inf),
+        training_loss=np.array(trial.training_loss),
+        validation_loss=np.array(trial.validation_loss),
+        tuned=str(settings) if options.tune else "",
+    )
+    net = replace(net, misfit=_usual_misfit(net, readings[validation], survey))
     return replace(net, error=_rms_error(net, field.select(validation), readings[validation]))
+
+
+def _check_split(total: int, n_train: int, options: Options) -> None:
+    if options.tune and total == 1:
+        raise FullfieldError(
+            "--tune needs validation snapshots, and one steady field has none. Drop it, or add runs."
+        )
+    if not (0 < n_train < total or n_train == total == 1):
+        raise FullfieldError("svdnet needs both training and validation snapshots; give --split TRAIN,VALID.")
 
 
 def _scaling(matrices: np.ndarray, survey: Survey, scale: str) -> tuple[np.ndarray, np.ndarray]:
@@ -86,69 +93,14 @@ def _scaling(matrices: np.ndarray, survey: Survey, scale: str) -> tuple[np.ndarr
     return low, np.where(seen, span, np.where(whole > 0, whole, 1))
 
 
-def _components(swings: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Orthogonal rows R such that Rᵀ R is nearly the covariance of centred samples."""
-    if len(swings) > MOST_SAMPLES:
-        swings = rng.choice(swings, MOST_SAMPLES, replace=False)
-    energy, vectors = principal(swings)
-    return vectors[: np.clip(enough(energy, 1e-8), 1, MOST_COMPONENTS)] / np.sqrt(len(swings))
-
-
-def _spread(readings: np.ndarray, channels: Channels, rng: np.random.Generator) -> Spread:
-    if (dead := np.isnan(readings).all(0)).any():
-        names = listing(np.array(channels.names)[dead])
-        raise FullfieldError(f"There are no readings of {names} in the training period; drop those sensors.")
-    mean = np.nanmean(readings, 0)
-    swings = np.nan_to_num(readings - mean)
-    # One unit for each variable, or rounding in a nearly constant channel would pass for signal.
-    variance = np.bincount(channels.variable, np.square(swings).mean(0)) / np.bincount(channels.variable)
-    unit = np.sqrt(np.where(variance > 0, variance, 1))[channels.variable]
-    return Spread(mean, unit, _components(swings / unit, rng))
-
-
-@dataclass(frozen=True)
-class _Inputs:
-    """A branch's inputs as principal components, so that no weight lies where training cannot reach it."""
-
-    mean: np.ndarray
-    axes: np.ndarray  # (input, component)
-
-    @classmethod
-    def of(cls, inputs: np.ndarray, rng: np.random.Generator) -> "_Inputs":
-        mean = inputs.mean(0)
-        root = _components(inputs - mean, rng)
-        sizes = np.linalg.norm(root, axis=1)
-        varies = sizes > 1e-7 * np.linalg.norm(mean)
-        factor = np.divide(INPUT_SIZE, sizes * np.linalg.norm(sizes), out=np.zeros_like(sizes), where=varies)
-        return cls(mean, root.T * factor)
-
-    def reduce(self, inputs: np.ndarray) -> np.ndarray:
-        return (inputs - self.mean) @ self.axes
-
-    def expand(self, small: Branch, basis: np.ndarray, gain: np.ndarray, dtype: np.dtype) -> Branch:
-        """The branch on the raw inputs and the full grid, each (variable, mode) multiplied by its gain."""
-        weights, basis = self.axes @ small.hidden_weights, basis.astype(dtype)
-        outputs = (
-            (a * gain[..., None]).astype(dtype) @ basis for a in (small.output_weights, small.output_bias)
-        )
-        return Branch(weights, small.hidden_bias - self.mean @ weights, *outputs)
-
-
-def _start(cores: np.ndarray, singular: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
-    """A gain on S that makes the weights of order one, and output biases that give the mean field."""
-    size, first = np.sqrt(np.square(cores).sum((2, 3)).mean(0)), singular[..., 0].mean(0)
-    gain = np.divide(size, first, out=np.zeros_like(size), where=first > 0)[:, None]
-    u, wanted, vt = np.linalg.svd(cores.mean(0), full_matrices=False)
-    modes = singular.shape[-1]
-    wanted, given = wanted[:, :modes, None], (singular.mean(0) * gain)[..., None]
-    product = wanted * given / (given**2 + (1e-3 * wanted) ** 2 + 1e-300)  # wanted / given, within bounds
-    length = np.sqrt(product).clip(0.1)  # a mode that is zero on both sides would have no gradient
-    return gain, [length * u.swapaxes(1, 2)[:, :modes], product / length * vt[:, :modes]]
-
-
-def _initial(inputs: int, hidden: int, bias: np.ndarray, rng: np.random.Generator) -> Branch:
-    weights = rng.normal(0, FIRST_WEIGHTS, (inputs, hidden)).astype(bias.dtype)
-    return Branch(weights, np.zeros(hidden, bias.dtype), np.zeros((hidden, *bias.shape), bias.dtype), bias)
+def _usual_misfit(net: SvdNet, readings: np.ndarray, survey: Survey) -> np.ndarray:
+    """For each channel, the RMS of output − reading over its variable's channels; never zero."""
+    variable, filled = net.channels.variable, net.spread.complete(readings)
+    squares = np.square(net.at_sensors(filled) - filled) + net.spread.completion_variance(np.isnan(readings))
+    rms = np.sqrt(np.bincount(variable, squares.mean(0)) / np.bincount(variable))
+    size = np.maximum(abs(survey.low), abs(survey.high))
+    least = LEAST_MISFIT * (survey.high - survey.low) + READING_PRECISION * np.where(size > 0, size, 1)
+    return np.maximum(rms, least)[variable]
 
 
 def _rms_error(net: SvdNet, field: Field, readings: np.ndarray) -> np.ndarray:

@@ -44,6 +44,16 @@ def nearest_present(present: np.ndarray) -> np.ndarray:
     return np.ravel_multi_index(tuple(index), present.shape)
 
 
+def nearest_channels(channels: Channels, layout: Layout) -> np.ndarray:
+    """(variable, point): the channel of that variable which is the fewest cells away."""
+    probe = channels.probe
+    point = probe.points[np.arange(len(channels)), probe.shares.argmax(1)]
+    channel = np.full((len(layout.variables), layout.size), -1, np.int32)
+    channel[channels.variable, point] = np.arange(len(channels))
+    source = nearest_present((channel >= 0).reshape(-1, *layout.shape))
+    return channel.ravel()[source].reshape(channel.shape)
+
+
 def lattice_of(channels: Channels, layout: Layout) -> Lattice:
     """The lattice that the sensors form, evenly spaced or not; refuses what the network cannot take."""
     if not layout.is_grid:

@@ -6,43 +6,23 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from fullfield.field import Layout
 from fullfield.messages import FullfieldError
 from fullfield.methods.protocol import Points, Tree
-from fullfield.methods.svdnet.lattice import Lattice
+from fullfield.methods.svdnet.lattice import Lattice, nearest_channels
 from fullfield.methods.svdnet.network import Branch, join, network_inputs
-from fullfield.numerics import gaussian
+from fullfield.methods.svdnet.screening import Screen, Screened
+from fullfield.methods.svdnet.spread import Spread
+from fullfield.sensors import Channels
 from fullfield.sensors.record import Record
-
-UNEXPLAINED = 1e-3  # the share of a reading's variance that the other readings are not trusted to explain
-
-
-@dataclass(frozen=True)
-class Spread:
-    """How the training readings vary together, from which missing ones are filled in."""
-
-    mean: np.ndarray
-    unit: np.ndarray
-    root: np.ndarray  # (component, channel), with orthogonal rows: rootᵀ root is the covariance in `unit`s
-
-    def complete(self, readings: np.ndarray) -> np.ndarray:
-        missing = np.isnan(readings)
-        if not missing.any():
-            return readings
-        guess = gaussian.complete(self._precision, (readings - self.mean) / self.unit)
-        return np.where(missing, self.mean + self.unit * guess, readings)
-
-    @cached_property
-    def _precision(self) -> np.ndarray:
-        variances = np.square(self.root).sum(1) + UNEXPLAINED
-        precision = (self.root.T / (-UNEXPLAINED * variances)) @ self.root  # by Woodbury's identity
-        precision[np.diag_indices_from(precision)] += 1 / UNEXPLAINED
-        return precision
 
 
 @dataclass(frozen=True)
 class SvdNet:
     name: ClassVar[str] = "svdnet"
 
+    layout: Layout
+    channels: Channels
     lattice: Lattice
     spread: Spread
     low: np.ndarray  # the network sees and gives (value - low) / span, for each variable
@@ -52,8 +32,10 @@ class SvdNet:
     left: Branch
     right: Branch
     error: np.ndarray  # (variable, point): the RMS error on the validation snapshots; NaN under the mask
+    misfit: np.ndarray  # (channel,): on those, the RMS of output − reading over its variable's channels
     training_loss: np.ndarray  # of each epoch
     validation_loss: np.ndarray
+    tuned: str = ""  # the settings that a search chose, as options of the command
 
     @property
     def usual_range(self) -> tuple[np.ndarray, np.ndarray]:
@@ -62,23 +44,47 @@ class SvdNet:
     def infer(
         self, record: Record, causal: bool = False, trusted: np.ndarray | None = None
     ) -> "SvdNetEstimate":
-        """Each time stands alone, so the estimate is causal; no reading is ever set aside."""
+        """Each time stands alone, so the estimate is causal."""
         if record.roaming:
             raise FullfieldError(
                 "Moving sensors need a model of the default method; svdnet reads one lattice."
             )
-        matrices = self.lattice.fold(self.spread.complete(record.values))
-        scaled = (matrices - self.low[:, None, None]) / self.span[:, None, None]
+        trusted = np.zeros(len(self.channels), bool) if trusted is None else trusted
+        screened = self._screen.check(record.values, trusted)
+        left, singular, right = self._encode(screened.inputs)
+        return SvdNetEstimate(self, left, singular, right, screened)
+
+    def stream(self, trusted: np.ndarray | None = None) -> "SvdNetStream":
+        return SvdNetStream(self, trusted)
+
+    def at_sensors(self, readings: np.ndarray) -> np.ndarray:
+        """From complete (time, channel) readings, what the channels would read in the network's output."""
+        left, singular, right = self._encode(readings)
+        (rows, row), (columns, column) = self._sensor_lines
+        crossings = join(self.left.decode(left, rows), singular, self.right.decode(right, columns))
+        variable = self.channels.variable
+        return self.channels.probe.combine(crossings[:, variable[:, None], row, column]) + self.low[variable]
+
+    def _encode(self, readings: np.ndarray) -> list[np.ndarray]:
+        """The left hidden layer, S in the data's units, and the right hidden layer."""
+        scaled = (self.lattice.fold(readings) - self.low[:, None, None]) / self.span[:, None, None]
         left, singular, right = network_inputs(scaled, self.left.output_bias.shape[1], self.sigma)
         left, right = self.left.encode(left, self.activation), self.right.encode(right, self.activation)
-        dtype = self.left.output_bias.dtype
-        return SvdNetEstimate(self, *(a.astype(dtype) for a in (left, singular * self.span[:, None], right)))
+        return [a.astype(self.left.output_bias.dtype) for a in (left, singular * self.span[:, None], right)]
 
-    def stream(self, trusted: np.ndarray | None = None) -> "SvdNet":
-        return self
+    @cached_property
+    def _screen(self) -> Screen:
+        return Screen(self.at_sensors, self.spread, self.channels.variable, self.misfit)
 
-    def update(self, time: float, values: np.ndarray) -> "SvdNetEstimate":
-        return self.infer(Record(np.array([time]), values[None]))
+    @cached_property
+    def _sensor_lines(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The output's rows, then its columns, that the probe touches, and which each of its points is on."""
+        lines = np.divmod(self.channels.probe.points, self.right.output_bias.shape[-1])
+        return [np.unique(line, return_inverse=True) for line in lines]
+
+    @cached_property
+    def nearest_channel(self) -> np.ndarray:
+        return nearest_channels(self.channels, self.layout)
 
     @cached_property
     def masked(self) -> bool:
@@ -96,14 +102,18 @@ class SvdNet:
             "left": _branch_tree(self.left),
             "right": _branch_tree(self.right),
             "error": self.error,
+            "misfit": self.misfit,
             "training_loss": self.training_loss,
             "validation_loss": self.validation_loss,
+            "tuned": self.tuned,
         }
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
+    def from_tree(cls, tree: Tree, layout: Layout, channels: Channels) -> Self:
         readings = tree["readings"]
         return cls(
+            layout=layout,
+            channels=channels,
             lattice=Lattice(tree["node"], tree["source"]),
             spread=Spread(readings["mean"], readings["unit"], readings["root"]),
             low=tree["low"],
@@ -113,8 +123,10 @@ class SvdNet:
             left=_branch_from(tree["left"]),
             right=_branch_from(tree["right"]),
             error=tree["error"],
+            misfit=tree["misfit"],
             training_loss=tree["training_loss"],
             validation_loss=tree["validation_loss"],
+            tuned=tree["tuned"],
         )
 
 
@@ -132,20 +144,30 @@ def _branch_from(tree: Tree) -> Branch:
 
 
 @dataclass(frozen=True)
+class SvdNetStream:
+    net: SvdNet
+    trusted: np.ndarray | None
+
+    def update(self, time: float, values: np.ndarray) -> "SvdNetEstimate":
+        return self.net.infer(Record(np.array([time]), values[None]), trusted=self.trusted)
+
+
+@dataclass(frozen=True)
 class SvdNetEstimate:
     net: SvdNet
     left: np.ndarray  # (time, neuron)
     singular: np.ndarray  # (time, variable, mode), in the data's units
     right: np.ndarray
+    screened: Screened
     parameters: None = None
 
     @property
     def set_aside(self) -> np.ndarray:
-        return np.zeros((len(self.left), len(self.net.lattice.node)), bool)
+        return self.screened.set_aside
 
     @property
     def unfamiliar(self) -> np.ndarray:
-        return np.zeros(len(self.left), bool)
+        return self.screened.unfamiliar
 
     def mean(self, rows: np.ndarray, points: Points) -> np.ndarray:
         net, singular = self.net, self.singular[rows]
@@ -168,4 +190,8 @@ class SvdNetEstimate:
         return values
 
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray:
-        return np.repeat(self.net.error[None, :, points], len(self.left[rows]), axis=0)
+        usual, local = self.net.error[:, points], self.screened.local_error[rows]
+        std = usual * self.screened.widening[rows, :, None].astype(usual.dtype)
+        for row in np.flatnonzero(local.any(1)):
+            std[row] = np.hypot(std[row], local[row, self.net.nearest_channel[:, points]])
+        return std

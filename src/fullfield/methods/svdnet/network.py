@@ -12,6 +12,7 @@ ACTIVATIONS: dict[str, Callable[[Any, Array], Array]] = {
     "relu": lambda xp, x: xp.where(x > 0, x, 0),
     "elu": lambda xp, x: xp.where(x > 0, x, xp.expm1(xp.minimum(x, 0))),
     "tanh": lambda xp, x: xp.tanh(x),
+    "sigmoid": lambda xp, x: (1 + xp.tanh(x / 2)) / 2,
     "linear": lambda xp, x: x,
 }
 ROUNDING = 1e-7  # a singular value below this share of the first is zero in single precision
@@ -57,7 +58,13 @@ def decompose(matrices: np.ndarray, modes: int) -> tuple[np.ndarray, np.ndarray,
 
 def network_inputs(matrices: np.ndarray, modes: int, sigma: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """From (time, variable, row, column) readings: each branch's flat input and, between them, S."""
-    left, singular, right = decompose(matrices, modes)
+    return weighted_inputs(*decompose(matrices, modes), sigma)
+
+
+def weighted_inputs(
+    left: np.ndarray, singular: np.ndarray, right: np.ndarray, sigma: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `network_inputs`, from the result of `decompose`."""
     if sigma == "inputs":
         root = np.sqrt(singular)[..., None]
         left, singular, right = left * root, np.ones_like(singular), right * root

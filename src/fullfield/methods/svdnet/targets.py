@@ -13,6 +13,8 @@ from fullfield.methods.svdnet.lattice import matrix_shape, nearest_present
 TOLERANCE = 1e-3  # the share of the fluctuations' energy that a basis may leave out
 MOST_VECTORS = 64  # of the fluctuations, on each side
 MOST_CORE_VALUES = 2**27
+MOST_COMPONENTS = 256
+MOST_SAMPLES = 2048  # of the snapshots from which principal components are found
 SKETCH = 512  # random combinations of rows, and of columns, from which the bases are found
 
 
@@ -66,6 +68,14 @@ def principal(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def enough(energy: np.ndarray, tolerance: float) -> int:
     """How many leading terms leave out at most a share `tolerance` of the sum."""
     return int((np.cumsum(energy[::-1]) > tolerance * energy.sum()).sum())
+
+
+def components(anomalies: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Orthogonal rows R such that Rᵀ R is nearly the covariance of centred samples."""
+    if len(anomalies) > MOST_SAMPLES:
+        anomalies = rng.choice(anomalies, MOST_SAMPLES, replace=False)
+    energy, vectors = principal(anomalies)
+    return vectors[: np.clip(enough(energy, 1e-8), 1, MOST_COMPONENTS)] / np.sqrt(len(anomalies))
 
 
 def project(

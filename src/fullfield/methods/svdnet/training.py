@@ -1,5 +1,7 @@
 """Adam on the projected targets, an epoch to a compiled call. The only module that imports JAX."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import accumulate
 from math import prod
@@ -10,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fullfield.messages import FullfieldError, track
+from fullfield.messages import track
 from fullfield.methods.svdnet.network import Array, Branch, join
-from fullfield.methods.svdnet.options import Options
+from fullfield.methods.svdnet.options import Options, Settings
 
 Branches = tuple[Branch, Branch]
 Shapes = tuple[tuple[int, ...], ...]
@@ -30,20 +32,25 @@ class Examples(NamedTuple):
     rest: Array
 
 
+def output(branches: Branches, batch: Examples, activation: str) -> Array:
+    """The network's estimate of the cores."""
+    left, right = (
+        branch.decode(branch.encode(inputs, activation))
+        for branch, inputs in zip(branches, (batch.left, batch.right), strict=True)
+    )
+    return join(left, batch.singular, right)
+
+
 def loss(branches: Branches, batch: Examples, shares: Array, activation: str, kind: str) -> Array:
     """The MSE or RRMSE of the full fields, each snapshot counting by its share.
 
     The residual is taken before it is squared: expanding the square would cancel on a large offset.
     """
-    left, right = (
-        branch.decode(branch.encode(inputs, activation))
-        for branch, inputs in zip(branches, (batch.left, batch.right), strict=True)
-    )
 
     def mean_square(cores: Array) -> Array:
         return (shares * (jnp.square(cores).sum((2, 3)) + batch.rest).mean(1)).sum()
 
-    error = mean_square(join(left, batch.singular, right) - batch.cores)
+    error = mean_square(output(branches, batch, activation) - batch.cores)
     return error if kind == "mse" else jnp.sqrt((error + TINY) / (mean_square(batch.cores) + TINY))
 
 
@@ -95,38 +102,68 @@ def _epoch(
     return state, values, objective(state[0], validation, 1 / len(validation.rest))
 
 
-def train(
-    branches: Branches,
-    examples: Examples,
-    rows: np.ndarray,
-    validation: Examples,
-    options: Options,
-    rng: np.random.Generator,
-) -> tuple[Branches, np.ndarray, np.ndarray]:
-    """Train on `rows` of `examples`: the best epoch's weights, then every epoch's two losses."""
-    dtype, size = examples.cores.dtype, min(options.batch_size, len(rows))
-    used = (np.arange(-(-len(rows) // size) * size) < len(rows)).reshape(-1, size)  # pads the last batch
-    shares = (used / used.sum(1, keepdims=True)).astype(dtype)
-    curves: list[tuple[float, float]] = []
-    weights, shapes = flatten(branches)
-    # Gradients are taken relative to the field's size, so that their squares stay in range in any units.
-    unit = float(np.ptp(examples.cores) ** 2 if options.loss == "mse" else 1) or 1.0
-    settings = options.learning_rate, unit, shapes, options.activation, options.loss
-    best, lowest, waited = weights, np.inf, 0
-    with jax.enable_x64(dtype == np.float64), jax.default_matmul_precision("highest"):
+class Descent:
+    """Training on `rows` of the `examples`, which can be paused after any epoch."""
+
+    def __init__(
+        self,
+        branches: Branches,
+        examples: Examples,
+        rows: np.ndarray,
+        validation: Examples,
+        settings: Settings,
+        options: Options,
+        rng: np.random.Generator,
+    ) -> None:
+        self.examples, self.rows, self.validation = examples, rows, validation
+        self.settings, self.options, self.rng = settings, options, rng
+        self.training_loss: list[float] = []  # of each epoch
+        self.validation_loss: list[float] = []
+        self._best, self._shapes = flatten(branches)
+        self._lowest, self._waited = np.inf, 0
         # Zeros made by NumPy, as JAX would compile a program to make them.
-        moments = jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), jax.eval_shape(_adam(1).init, weights))
-        state, examples, validation = jax.device_put(((weights, moments), examples, validation))
-        for _ in track(range(options.epochs), "Training", options.epochs):
-            batches = np.resize(rng.permutation(rows).astype(np.uint32), used.shape), shares
-            state, values, checked = _epoch(state, batches, examples, validation, *settings)
-            curves.append((np.average(np.asarray(values), weights=used.sum(1)), float(checked)))
-            waited += 1
-            if curves[-1][1] < lowest:
-                best, lowest, waited = state[0], curves[-1][1], 0
-            if waited >= options.patience:
-                break
-    if lowest == np.inf:
-        raise FullfieldError("Training diverged. Lower --learning-rate, or use --scale minmax.")
-    training_loss, validation_loss = np.array(curves).T
-    return unflatten(np.asarray(best), shapes), training_loss, validation_loss
+        with self._precision():
+            moments = jax.eval_shape(_adam(1).init, self._best)
+        self._state: State = self._best, jax.tree.map(lambda a: np.zeros(a.shape, a.dtype), moments)
+
+    @property
+    def diverged(self) -> bool:
+        return self._lowest == np.inf
+
+    @property
+    def best(self) -> Branches:
+        """The weights of the epoch with the lowest validation loss."""
+        return unflatten(np.asarray(self._best), self._shapes)
+
+    def advance(self, epochs: int) -> None:
+        """Go on until `epochs` have run in all, or until patience runs out."""
+        options, size = self.options, min(self.options.batch_size, len(self.rows))
+        batches = -(-len(self.rows) // size)
+        used = (np.arange(batches * size) < len(self.rows)).reshape(-1, size)  # pads the last batch
+        shares = (used / used.sum(1, keepdims=True)).astype(self.examples.cores.dtype)
+        # Gradients are taken relative to the field's size, so that their squares stay in range in any units.
+        unit = float(np.ptp(self.examples.cores) ** 2 if options.loss == "mse" else 1) or 1.0
+        fixed = self.settings.learning_rate, unit, self._shapes, self.settings.activation, options.loss
+        remaining = range(len(self.validation_loss), epochs)
+        with self._precision():
+            self._state, examples, validation = jax.device_put((self._state, self.examples, self.validation))
+            for _ in remaining if options.tune else track(remaining, "Training", len(remaining)):
+                if self._waited >= options.patience:
+                    break
+                order = np.resize(self.rng.permutation(self.rows).astype(np.uint32), used.shape)
+                self._state, values, checked = _epoch(
+                    self._state, (order, shares), examples, validation, *fixed
+                )
+                self.training_loss.append(np.average(np.asarray(values), weights=used.sum(1)))
+                self._validate(float(checked))
+
+    def _validate(self, loss: float) -> None:
+        self.validation_loss.append(loss)
+        self._waited += 1
+        if loss < self._lowest:
+            self._best, self._lowest, self._waited = self._state[0], loss, 0
+
+    @contextmanager
+    def _precision(self) -> Iterator[None]:
+        with jax.enable_x64(self.examples.cores.dtype == np.float64), jax.default_matmul_precision("highest"):
+            yield
