@@ -1,9 +1,11 @@
 """Repeat the experiments of the paper's tables 6 to 15, and print our figures beside its own as Markdown.
 
     python benchmarks/paper.py --data DIR [boundary_layer cylinder2d cylinder3d]
+    python benchmarks/paper.py --data DIR screening tuning
 
 DIR holds cylinder2d.nc, cylinder3d.nc and the folder boundary_layer, as the scripts in
 benchmarks/databases write them. Each cell reads "ours (the paper's)".
+The second command measures what the paper has no table for, and needs piv_jet.nc too.
 """
 
 import argparse
@@ -20,6 +22,12 @@ from databases.simulate_boundary_layer import PAPER_RUN, RUNS, file_name
 import fullfield as ff
 
 SCALES = ("none", "minmax")
+TRIALS, SEEDS = 20, range(2)
+FLOWS = {  # the file, how many of its snapshots the fit gets, the stride and the options
+    "2D wake, 1:50": ("cylinder2d.nc", 80, 50, {"split": (68, 12), "batch_size": 8}),
+    "2D wake, 1:20": ("cylinder2d.nc", 80, 20, {"split": (68, 12), "batch_size": 8}),
+    "PIV jet, 1:10": ("piv_jet.nc", 1600, 10, {}),
+}
 
 # The paper's figures, keyed as the rows that are printed: one for each variable, the total, any cost.
 TABLE_6 = {  # the paper's 1:10 is 30,753 channels, more than a model takes, so x is thinned further
@@ -99,6 +107,7 @@ def experiment(known, test, sensors, noise=None, **options):
     seconds = time.process_time() - start
     table = ff.score(test, field, model=model).table
     table.attrs["CPU s"] = seconds
+    table.attrs["tuned"] = model.method.tuned
     return table
 
 
@@ -112,7 +121,7 @@ def beside(title, labels, paper, run, measure):
     rows = []
     for key, figures in paper.items():
         table, theirs = run(*key), figures.split()
-        ours = {**table[measure], **table.attrs}
+        ours = {**table[measure], "CPU s": table.attrs["CPU s"]}
         # Only some of the paper's tables have a cost.
         cells = {name: f"{ours[name]:.3g} ({their})" for name, their in zip(ours, theirs, strict=False)}
         rows.append(dict(zip(labels, key, strict=True)) | cells)
@@ -213,11 +222,63 @@ def cylinder3d(folder):
     markdown("Variants at 1:20, unscaled: RRMSE / error relative to the fluctuations, in %", rows)
 
 
+def flows(folder):
+    for name, (file, count, every, options) in FLOWS.items():
+        data = xr.load_dataset(folder / file)
+        known, test = data.isel(time=slice(count)), data.isel(time=slice(count, None))
+        yield name, known, test, ff.Sensors.every(known, every), options
+
+
+def screening(folder):
+    rows = []
+    for name, known, test, sensors, options in flows(folder):
+        model = ff.fit(known, sensors, method="svdnet", **options)
+        readings, mean = ff.sample(test, sensors), known.mean("time")
+        spiked = readings.to_numpy(float, copy=True)
+        channel = np.random.default_rng(0).integers(spiked.shape[1], size=len(spiked))
+        spiked[np.arange(len(spiked)), channel] += 50 * model.method.usual_range[1][channel]
+        doubled = 2 * test - mean
+        cases = {
+            "as recorded": (test, readings),
+            "a spike in each row": (test, pd.DataFrame(spiked, readings.index, readings.columns)),
+            "fluctuations doubled": (doubled, ff.sample(doubled, sensors)),
+        }
+        for case, (truth, table) in cases.items():
+            field = model.reconstruct(table, std=True).load()
+            inside = [(abs(field[v] - truth[v]) <= 1.96 * field[f"{v}_std"]).mean() for v in truth]
+            figures = {
+                "error %": f"{ff.score(truth, field, model=model).table['relative']['total']:.3g}",
+                "rows mended": int((field.set_aside != "").sum()),
+                "unfamiliar": int(field.unfamiliar.sum()),
+                "in the 95% band": f"{np.mean(inside):.0%}",
+            }
+            rows.append({"flow": name, "readings": case} | figures)
+    markdown("Screening, on the test snapshots", rows)
+
+
+def tuning(folder):
+    rows = []
+    for name, known, test, sensors, options in flows(folder):
+        for seed in SEEDS:
+            plain, tuned = (
+                experiment(known, test, sensors, seed=seed, tune=tune, **options) for tune in (None, TRIALS)
+            )
+            figures = {
+                "defaults": f"{plain['relative']['total']:.3g}",
+                f"--tune {TRIALS}": f"{tuned['relative']['total']:.3g}",
+                "CPU s": f"{plain.attrs['CPU s']:.1f}, {tuned.attrs['CPU s']:.1f}",
+                "chosen": tuned.attrs["tuned"],
+            }
+            rows.append({"flow": name, "seed": seed} | figures)
+    markdown("Tuning: error on the test snapshots, in % of the fluctuations", rows)
+
+
 def main():
-    databases = {part.__name__: part for part in (boundary_layer, cylinder2d, cylinder3d)}
+    papers = {part.__name__: part for part in (boundary_layer, cylinder2d, cylinder3d)}
+    databases = papers | {part.__name__: part for part in (screening, tuning)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("databases", nargs="*", default=list(databases))
+    parser.add_argument("databases", nargs="*", default=list(papers))
     arguments = parser.parse_args()
     if unknown := set(arguments.databases) - set(databases):
         parser.error(f"no database {', '.join(unknown)}; choose from {', '.join(databases)}")
