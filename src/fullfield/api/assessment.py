@@ -83,6 +83,8 @@ def assess_network(
     own = np.arange(len(rows))
     estimates = {"model": estimate.mean(own, points), "mean field": mean, "interpolation": mean + between}
     kind = "on the validation snapshots, which also stopped the training" if len(field) > 1 else "in-sample"
+    if net.tuned:
+        kind += f" and chose the settings {net.tuned}"
     truth = (survey.unfilled or survey).at(points)[rows]
     return _summary(kind, field, rows, truth, estimates, estimate.std(own, points), np.zeros(0), {})
 

@@ -69,7 +69,10 @@ def _unpack(node: Any, name: str, arrays: Any, seen: dict[str, Any]) -> Any:
 def migrated_method(tree: Tree, layout: Layout, channels: Channels, basis: Basis) -> Tree:
     old = tree["method"]
     if "lattice" in old:
-        return {"name": "svdnet", **old, **old["lattice"], "readings": old["spread"]}
+        # The misfit was not saved. The readings' fluctuation, noise included, makes this a generous one.
+        error = np.sqrt(np.nanmean(np.square(old["error"]), 1))
+        added = {"misfit": np.hypot(old["spread"]["unit"], error[channels.variable]), "tuned": ""}
+        return {"name": "svdnet", **old, **old["lattice"], "readings": old["spread"], **added}
     system, decoder = old["system"], old["decoder"]
     scales, count = decoder["scales"], len(channels)
     domain = Domain(

@@ -20,13 +20,13 @@ from fullfield.io.tables.readings import is_long
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods.auto import Auto
 from fullfield.methods.correlation import Correlation
-from fullfield.methods.protocol import Estimate
 from fullfield.methods.svdnet import SvdNet
 from fullfield.model import surveying
 from fullfield.model.labels import RECORDS, pod_of, recorded, with_parameters, with_quantities
 from fullfield.model.live import Live
 from fullfield.model.long_form import record_from_long
 from fullfield.model.measuring import Gauge
+from fullfield.model.notes import report
 from fullfield.model.quantities import Expressions, Limits, quantities_of
 from fullfield.model.readings import (
     Readings,
@@ -123,29 +123,20 @@ class Model:
         )
         with small_matrices(len(self.sensors)):
             estimate = self.method.infer(record, causal, self._trusted(trust))
-        self._report(estimate, rows)
         time = (Clock(clock.dim) if record.independent else clock).coordinate(
             stamps[rows], is_dated(table.index)
         )
-
-        def estimated(std: bool) -> xr.Dataset:
-            return sites.dataset(
-                lambda r, p: sites.of_estimate(estimate, std, rows[r], p), std, time, self.basis
-            )
-
+        report(estimate, rows, time.values, self.sensors, self.method)
         if samples:
-            times_passed = record.times - record.times[0]
-            sampler = Sampler(estimate, self._correlation, self.basis, times_passed, record.independent, seed)
-            field = sampler.dataset(sites, samples, rows, time)
-            if std:
-                field.update(
-                    estimated(std).drop_vars(self.layout.variables).expand_dims(sample=field["sample"])
-                )
+            passed = record.times - record.times[0]
+            sampler = Sampler(estimate, self._correlation, self.basis, passed, record.independent, seed)
+            field = sampler.dataset(sites, samples, std, rows, time)
+        elif gauge and at is None:
+            field = xr.Dataset(coords={clock.dim: time})
         else:
-            field = xr.Dataset(coords={clock.dim: time}) if gauge and at is None else estimated(std)
+            field = sites.estimated(estimate, std, rows, time, self.basis)
         if gauge:
-            with small_matrices(len(self.sensors)):
-                field = with_quantities(field, clock.dim, gauge, gauge(estimate, rows))
+            field = with_quantities(field, clock.dim, gauge, gauge(estimate, rows))
         names, found = np.array(self.sensors.names), estimate.parameters
         aside = [names[np.flatnonzero(row)] for row in estimate.set_aside[rows]]
         field = recorded(field, clock.dim, aside, estimate.unfamiliar[rows])
@@ -301,37 +292,6 @@ class Model:
                 raise FullfieldError(f"--trust {word}: no such sensor. Give all, or one of {listing(names)}.")
             trusted |= (names == match) | (owners == match) | (match is None)
         return trusted
-
-    def _report(self, estimate: Estimate, rows: np.ndarray) -> None:
-        total, counts, unfamiliar = len(rows), estimate.set_aside[rows].sum(0), estimate.unfamiliar[rows]
-        if estimate.parameters and (outside := estimate.parameters.excess[rows] > 0).any():
-            names = np.array(list(self.sensors.parameters))[outside.any(0)]
-            note(
-                f"{listing(names)}: outside the range of the training runs in {outside.any(1).sum()} of "
-                f"{total} rows. The model extrapolates there, with wider error bars."
-            )
-            unfamiliar = unfamiliar & ~outside.any(1)
-        if counts.any():
-            faulty = (
-                f"{name} ({n} of {total} rows)"
-                for name, n in zip(self.sensors.names, counts, strict=False)
-                if n
-            )
-            note(
-                f"Set aside, as the other readings dispute them: {listing(faulty, 12)}. "
-                "The error bars allow for their being true; --trust keeps a channel."
-            )
-        if unfamiliar.any() and isinstance(self.method, Auto) and self.method.family:
-            note(
-                f"No simulated case fits the readings in {unfamiliar.sum()} of {total} rows, so the error "
-                "bars are wider there. If the sensors are noisy, give `fit` their --noise; if the plant "
-                "differs from its simulations, `calibrate` learns that from a survey."
-            )
-        elif unfamiliar.any():
-            note(
-                f"Conditions are unlike the training data at {unfamiliar.sum()} of {total} times; "
-                "the estimate follows the sensors there, with wider error bars."
-            )
 
     def to_dict(self) -> dict[str, Any]:
         layout = self.layout

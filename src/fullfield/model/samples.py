@@ -28,8 +28,8 @@ class Sampler:
     independent: bool  # whether they are separate cases
     seed: int
 
-    def dataset(self, sites: Sites, count: int, rows: np.ndarray, time: xr.Variable) -> xr.Dataset:
-        """The variables on (sample, time, space)."""
+    def dataset(self, sites: Sites, count: int, std: bool, rows: np.ndarray, time: xr.Variable) -> xr.Dataset:
+        """The variables on (sample, time, space); with `std`, the estimate's error bars beside each."""
         layout, basis = sites.layout, self.basis
         names = layout.variables
         lazy = count * len(rows) * len(names) * layout.size * basis.dtype.itemsize > EAGER_BYTES
@@ -40,6 +40,9 @@ class Sampler:
             for start in range(0, len(arrays), len(names)):
                 fields.append(layout.dataset(dict(zip(names, arrays[start:], strict=False)), time))
         joined = xr.concat(fields, "sample", coords="minimal", compat="override", join="override")
+        if std:
+            bars = sites.estimated(self.estimate, std, rows, time, basis, lazy).drop_vars(names)
+            joined.update(bars.expand_dims(sample=count))
         return joined.assign_coords(sample=np.arange(count))
 
     def _at_sites(

@@ -92,7 +92,9 @@ def to_tree(model: Model) -> Tree:
 def _model_from(tree: Tree, layout: Layout, channels: Channels, basis: Basis) -> Model:
     own, checked = tree["method"], tree["validation"]
     method = (
-        SvdNet.from_tree(own) if own["name"] == SvdNet.name else Auto.from_tree(own, layout, channels, basis)
+        SvdNet.from_tree(own, layout, channels)
+        if own["name"] == SvdNet.name
+        else Auto.from_tree(own, layout, channels, basis)
     )
     validation = Validation(
         kind=checked["kind"],

@@ -80,6 +80,20 @@ class Sites:
             fields = [self.probe.combine(values)[..., points].astype(values.dtype) for values in corners]
         return [field[:, v] for field in fields for v in range(field.shape[1])]
 
+    def estimated(
+        self,
+        estimate: Estimate,
+        std: bool,
+        rows: np.ndarray,
+        time: xr.Variable,
+        basis: Basis,
+        lazy: bool = False,
+    ) -> xr.Dataset:
+        def compute(some: np.ndarray, points: slice) -> list[np.ndarray]:
+            return self.of_estimate(estimate, std, rows[some], points)
+
+        return self.dataset(compute, std, time, basis, lazy)
+
     def dataset(
         self, compute: Compute, std: bool, time: xr.Variable, basis: Basis, lazy: bool = False
     ) -> xr.Dataset:

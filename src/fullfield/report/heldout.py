@@ -50,7 +50,7 @@ def held_out(
         model, rows, how = result, rows[tested], "These are test snapshots, which the fit never saw."
     elif isinstance(result, Model) and method == "svdnet":
         model, rows = result, rows[result.validation.snapshots]
-        how = "These are validation snapshots: they chose when training stopped, but were not trained on."
+        how = "These are validation snapshots: they steered the training, but were not trained on."
         how = how if len(field) > 1 else "In-sample: the network was trained on this very snapshot."
     else:
         rows = _of_last_run(field, rows[used][-max(used.stop * 15 // 100, 1) :])

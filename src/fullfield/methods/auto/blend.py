@@ -99,7 +99,7 @@ class Blend:
         familiar = self._familiar_variance(rows, region)
         unfamiliar = np.zeros_like(familiar)
         self._add_unfamiliar_variance(unfamiliar, rows, region)
-        common = _as_std(unfamiliar, region) if unfamiliar.any() else None
+        common = _as_std(unfamiliar, region) if (unfamiliar > 0).any() else None
         held = self._held(rows).astype(familiar.dtype)[:, None, None]
         if (held == 1).all():
             return StdParts(_as_std(familiar, region), None, common)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fullfield.field import Layout
 from fullfield.messages import FullfieldError
-from fullfield.methods.protocol import Points, Tree
+from fullfield.methods.protocol import Points, StdParts, Tree
 from fullfield.methods.svdnet.lattice import Lattice, nearest_channels
 from fullfield.methods.svdnet.network import Branch, join, network_inputs
 from fullfield.methods.svdnet.screening import Screen, Screened
@@ -160,6 +160,7 @@ class SvdNetEstimate:
     right: np.ndarray
     screened: Screened
     parameters: None = None
+    sensor_points: None = None  # the output need not meet the readings
 
     @property
     def set_aside(self) -> np.ndarray:
@@ -195,3 +196,17 @@ class SvdNetEstimate:
         for row in np.flatnonzero(local.any(1)):
             std[row] = np.hypot(std[row], local[row, self.net.nearest_channel[:, points]])
         return std
+
+    def std_parts(self, rows: np.ndarray, points: Points) -> StdParts:
+        std = self.std(rows, points)
+        validated = np.minimum(std, self.net.error[:, points])
+        excess = np.sqrt(np.square(std) - np.square(validated))
+        return StdParts(validated, common=excess if (excess > 0).any() else None)
+
+    def bounds_in_force(self, rows: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
+        return np.full((len(rows), 1), -np.inf), np.full((len(rows), 1), np.inf)
+
+    def undo_at_sensors(
+        self, change: np.ndarray, at_sensors: np.ndarray, rows: np.ndarray, points: Points
+    ) -> None:
+        """There are no `sensor_points`."""
