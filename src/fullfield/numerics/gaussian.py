@@ -25,6 +25,9 @@ class Update:
     _noise_precision: Any = None  # its diagonal, or a sparse matrix
     _log_determinant: float | None = None
 
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        return self.gain @ values
+
     def solve(self, values: np.ndarray) -> np.ndarray:
         """S⁻¹ @ values. Divided by `precision`, that is each value less its prediction from the others."""
         noise = self._noise_precision

@@ -1,26 +1,33 @@
 """A Kalman filter and smoother, for rows of observations at any times."""
 
+import math
 from bisect import bisect
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fullfield.numerics import gaussian
+from fullfield.numerics.amendment import Amendment, Carried
 from fullfield.numerics.dynamics import Dynamics
+from fullfield.numerics.jitter import ON_TIME, Jitter
 from fullfield.numerics.vecchia import Correlated
 
 T = TypeVar("T")
 REACH = 4  # steps to look back for a row that lies a whole number of steps earlier
 LONGEST_GAP = 10_000  # steps after which nothing is remembered
-ON_TIME = 1e-3  # of a step: a smaller slip is rounding, as of a millisecond step in Unix time
 NEARLY_ON_TIME = 0.02  # of a step: a row that slips less is worth more than an older one that does not
 SETTLED = 1e-2  # a covariance that changes by less than this has converged
 MEMORY_BYTES = 2**28  # for covariances that are kept, and again for those that await the smoother
 SHORTEST_LOOK_AHEAD = 10  # rows, however large the covariances
 MOST_KEPT = 512  # covariances, however small
+AMENDED_FROM = 64  # states. With fewer, a row's own covariances cost no more than an amendment.
+MOST_EXCESS = 0.5  # columns for each state; likewise with more
+LONGEST_DROPOUT = 4  # rows without a channel. Chance seldom loses more in a row, so then it is out of order.
+# A row may lose so many channels, or that share. More would add up to much in what is taken to have faded.
+FEW_LOST, SMALL_SHARE = 2, 0.25
 
 
 class Cache:
@@ -65,6 +72,8 @@ class Observer:
             operator = operator - np.einsum("cn,cnk->ck", weights, self.operator[given])
             mean = np.vecdot(weights, np.where(given >= 0, values[given], 0))
         of_state = np.vecdot(operator @ step.stage.update.covariance, operator).clip(0)
+        if step.excess is not None:
+            of_state += np.square(operator @ step.excess).sum(1)
         return mean + operator @ step.state, variance + of_state
 
 
@@ -75,13 +84,23 @@ class Stage:
     key: Hashable
     dynamics: Dynamics | None  # None at the start of a chain of rows
     prior: np.ndarray
-    operator: np.ndarray  # of the channels in use
+    operator: np.ndarray  # of the channels that it expects
     update: gaussian.Update
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        return gaussian.whitening(self.prior)
 
 
 def _stage_bytes(states: int, channels: int) -> int:
     """About four square matrices, with the smoother's, and three that are as large as the operator."""
     return 8 * states * (4 * states + 3 * channels)
+
+
+class Gaussian(NamedTuple):
+    mean: np.ndarray
+    covariance: np.ndarray  # which many rows may share
+    excess: np.ndarray | None  # this times its transpose adds to that
 
 
 class Step(NamedTuple):
@@ -91,6 +110,27 @@ class Step(NamedTuple):
     forecast: np.ndarray
     innovation: np.ndarray  # of the channels in use
     state: np.ndarray
+    absence: np.ndarray | None = None  # the rows for which each channel has been out of use, if that matters
+    amendment: Amendment | None = None  # for what this row and the last few lack of their stages' channels
+    carried: Carried | None = None
+
+    @property
+    def update(self) -> gaussian.Update | Amendment:
+        return self.amendment or self.stage.update
+
+    @property
+    def excess(self) -> np.ndarray | None:
+        """The state's covariance is that of the stage, plus this times its transpose."""
+        return self.amendment.excess if self.amendment else None
+
+    @property
+    def estimate(self) -> "Gaussian":
+        return Gaussian(self.state, self.stage.update.covariance, self.excess)
+
+    def seen(self, state: np.ndarray) -> np.ndarray:
+        """What the channels in use read of any state."""
+        values = self.stage.operator @ state
+        return values[self.amendment.present] if self.amendment else values
 
 
 class Filter:
@@ -98,33 +138,73 @@ class Filter:
 
     Readings faster than the model thus form interleaved chains, gaps are bridged by forecasting, and
     what remains of a mismatch in time, the slip, counts as process noise.
+
+    Covariances cost the cube of the state's size until they settle, and scattered losses would never let
+    them. So unless the filter is `exact`, a large state's stages go on expecting a channel that drops out
+    briefly, and each row is amended for what it lacks. For the same reason, its rows share one slip for the
+    jitter of their clock.
     """
 
-    def __init__(self, dynamics: Dynamics, step: float, cache: Cache | None = None) -> None:
+    def __init__(
+        self, dynamics: Dynamics, step: float, cache: Cache | None = None, exact: bool = False
+    ) -> None:
         self.dynamics, self.step, self.cache = dynamics, step, cache or Cache()
+        self.amends = not exact and len(dynamics) >= AMENDED_FROM
         self.recent: list[Step] = []
+        self.jitter = Jitter()
+        self._absence: np.ndarray | None = None
 
     def propose(self, time: float, observer: Observer, values: np.ndarray, used: np.ndarray) -> Step:
         """The step for this row from the `used` channels. The filter is unchanged until `accept`."""
         last, count, slip = self._predecessor(time)
-        key = count, slip, observer, used.tobytes()
+        absence = self._absence_with(used)
+        expected = used if absence is None else self._expected(used, absence, last)
+        key = count, slip, observer, expected.tobytes()
         earlier = last.stage if last else None
-        make = partial(self._stage, earlier, key, observer, used, count, slip)
+        make = partial(self._stage, earlier, key, observer, expected, count, slip)
         stage = self.cache.get((earlier, key), make, _stage_bytes(len(self.dynamics), len(used)))
+        carried = None
         if last and stage.dynamics is not None:
             forecast = stage.dynamics.transition @ last.state + stage.dynamics.offset
+            if last.excess is not None:
+                carried = Carried.of(last.excess, stage.dynamics.transition, stage.whitening)
         else:
             forecast = np.zeros(len(stage.prior))
-        innovation = values[used] - stage.operator @ forecast
-        state = forecast + stage.update.gain @ innovation
-        return Step(time, last.time if last else np.nan, stage, forecast, innovation, state)
+        innovation = values[expected] - stage.operator @ forecast
+        amendment = None
+        if carried or expected is not used:
+            root = carried.root if carried else np.zeros((len(forecast), 0))
+            amendment = Amendment.of(stage.update, stage.operator, used[expected], root)
+            innovation = innovation[amendment.present]
+        state = forecast + (amendment or stage.update).mean(innovation)
+        before = last.time if last else np.nan
+        return Step(time, before, stage, forecast, innovation, state, absence, amendment, carried)
 
     def accept(self, step: Step) -> Step:
+        self._absence = step.absence
         if not self.dynamics.static:
+            if self.amends and self.recent:
+                self.jitter.update((step.time - self.recent[-1].time) / self.step)
             self.recent.append(step)
             while self.recent[0].time < step.time - (REACH + 0.5) * self.step:
                 del self.recent[0]
         return step
+
+    def _absence_with(self, used: np.ndarray) -> np.ndarray | None:
+        if not self.amends:
+            return None
+        if self._absence is None or len(self._absence) != len(used):
+            return np.where(used, 0, LONGEST_DROPOUT + 1)
+        return np.where(used, 0, self._absence + 1)
+
+    def _expected(self, used: np.ndarray, absence: np.ndarray, last: Step | None) -> np.ndarray:
+        """The channels of the row's stage: `used` itself, unless it pays to amend."""
+        expected = absence <= LONGEST_DROPOUT
+        in_use = np.count_nonzero(used)
+        lost = np.count_nonzero(expected) - in_use
+        columns = lost + (last.excess.shape[1] if last and last.excess is not None else 0)
+        few = lost <= max(FEW_LOST, SMALL_SHARE * (in_use + lost))
+        return expected if lost and few and columns <= MOST_EXCESS * len(self.dynamics) else used
 
     def _predecessor(self, time: float) -> tuple[Step | None, int, float]:
         """The row to continue, the whole steps since, and the slip."""
@@ -132,20 +212,22 @@ class Filter:
         if elapsed > LONGEST_GAP:
             return None, 0, 0.0
         if abs(elapsed - 1) < ON_TIME:
-            return self.recent[-1], 1, 0.0
+            return self.recent[-1], 1, self.jitter.slip
         best, steps, least = None, 0, np.inf
         first = max(round(elapsed), 1)
         for count in range(first, first + REACH):
             row = self._closest(time - count * self.step)
             slip = abs((time - row.time) / self.step - count)
+            if self.jitter.explains(slip):  # an older row could fit better only by chance
+                return row, count, self.jitter.slip
             if slip < least / 2:  # an older row must fit much better
                 best, steps, least = row, count, slip
             if slip < NEARLY_ON_TIME:
                 break
         if least < ON_TIME:
             return best, steps, 0.0
-        # Rounded up to a power of four, so that jittering rows still share their covariances.
-        return best, steps, min(4.0 ** np.ceil(np.emath.logn(4, least)), 1)
+        # Rounded up to a power of four, so that rows which slip alike share their covariances.
+        return best, steps, min(4.0 ** math.ceil(math.log(least, 4)), 1)
 
     def _closest(self, time: float) -> Step:
         index = bisect(self.recent, time, key=lambda step: step.time)
@@ -179,25 +261,34 @@ class Filter:
         return Stage(key, dynamics, prior, operator, update)
 
 
-def smooth(steps: Iterable[Step], cache: Cache) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The mean and covariance of each step given the later rows too (Rauch, Tung and Striebel, 1965).
+def smooth(steps: Iterable[Step], cache: Cache) -> Iterator[Gaussian]:
+    """Each step given the later rows too (Rauch, Tung and Striebel, 1965).
 
     If gaps give most rows their own covariances, the look ahead is limited to what fits in memory.
+    An excess stays as the filter left it: later rows would lessen it, but their own losses would add to it.
     """
     held: list[Step] = []
     stages: set[Stage] = set()
+    amendments = 0
     for step in steps:
         held.append(step)
         stages.add(step.stage)
-        size = len(stages) * _stage_bytes(len(step.state), len(step.innovation))
+        amendments += _amendment_bytes(step)
+        size = amendments + len(stages) * _stage_bytes(len(step.state), len(step.innovation))
         if size > MEMORY_BYTES and (half := len(held) // 2) > SHORTEST_LOOK_AHEAD:
             yield from _backwards(held, cache)[:half]
             held = held[half:]
             stages = {step.stage for step in held}
+            amendments = sum(map(_amendment_bytes, held))
     yield from _backwards(held, cache)
 
 
-def _backwards(steps: list[Step], cache: Cache) -> list[tuple[np.ndarray, np.ndarray]]:
+def _amendment_bytes(step: Step) -> int:
+    """Its own two matrices, and the three that were carried."""
+    return 4 * step.amendment.excess.nbytes + step.amendment.factor.nbytes if step.amendment else 0
+
+
+def _backwards(steps: list[Step], cache: Cache) -> list[Gaussian]:
     results = []
     successors: dict[float, tuple[Step, np.ndarray, np.ndarray]] = {}  # by the time of the row they continue
     for step in reversed(steps):
@@ -206,16 +297,24 @@ def _backwards(steps: list[Step], cache: Cache) -> list[tuple[np.ndarray, np.nda
             after, after_mean, after_covariance = successors.pop(step.time)
             stages = step.stage, after.stage
             gain = cache.get(stages, partial(_smoothing_gain, *stages), covariance.nbytes)
-            mean = mean + gain @ (after_mean - after.forecast)
+            mean = mean + _correction(gain, after, after_mean - after.forecast)
             make = partial(_smoothed, *stages, gain, after_covariance)
             covariance, _ = cache.get((*stages, id(after_covariance)), make, covariance.nbytes)
-        results.append((mean, covariance))
+        results.append(Gaussian(mean, covariance, step.excess))
         # Of several rows that continue one row, the surest one speaks for them.
         rival = successors.get(step.before)
         outdone = rival and rival[0].stage.prior.trace() < step.stage.prior.trace()
-        if not np.isnan(step.before) and not outdone:
+        if not math.isnan(step.before) and not outdone:
             successors[step.before] = step, mean, covariance
     return results[::-1]
+
+
+def _correction(gain: np.ndarray, after: Step, miss: np.ndarray) -> np.ndarray:
+    """Of a state, by the `miss` of the forecast from it. The part that its excess explains goes back to that."""
+    if not (carried := after.carried):
+        return gain @ miss
+    weights = carried.weights(after.stage.whitening @ miss)
+    return gain @ (miss - carried.root @ weights) + carried.earlier @ weights
 
 
 def _smoothing_gain(stage: Stage, after: Stage) -> np.ndarray:

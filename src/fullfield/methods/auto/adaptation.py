@@ -15,6 +15,7 @@ from fullfield.methods.auto.likelihood import EVIDENCE, Likelihood, mean_misfit,
 from fullfield.methods.auto.limits import NEGLIGIBLE, Limits
 from fullfield.methods.auto.residuals import Observation, Residuals, residuals_of
 from fullfield.methods.auto.state_space import Levels, StateSpace, System
+from fullfield.numerics.jitter import Jitter
 from fullfield.numerics.kalman import NEARLY_ON_TIME, Filter
 
 READINGS = 200  # in the last rows: enough to place a variance within 10%
@@ -36,6 +37,7 @@ class Adaptation:
         self.baseline = self.misfit  # what the last estimate left
         self.window: deque[Observation] = deque(maxlen=MOST_ROWS)  # rows at least a step apart
         self.latest: deque[Observation] = deque(maxlen=MOST_ROWS)  # at their own rate
+        self.jitter = Jitter()
         # An estimate from a change's first rows is repeated whenever their number has doubled.
         self.since_alarm, self.due = 0.0, np.inf
         self.lag = LagMeter(least_process_noise)
@@ -113,6 +115,8 @@ class Adaptation:
         return kalman_filter
 
     def accept(self, row: Observation) -> None:
+        if self.latest:
+            self.jitter.update((row.time - self.latest[-1].time) / self.model.step)
         self.latest.append(row)
         if not self.window or self._apart(self.window[-1], row):
             self.window.append(row)
@@ -124,7 +128,8 @@ class Adaptation:
 
     def _apart(self, earlier: Observation, later: Observation) -> bool:
         """Independent cases have no step, and are always apart."""
-        return not later.time - earlier.time < (1 - NEARLY_ON_TIME) * self.model.step
+        early = 1 - (later.time - earlier.time) / self.model.step
+        return not early > NEARLY_ON_TIME or self.jitter.explains(early)
 
     def _last_rows(self, row: Observation) -> list[Observation]:
         """The rows to estimate from, without the channels that have been set aside since."""

@@ -43,10 +43,10 @@ class LagMeter:
         earlier = dynamics.transition @ self.corrections
         correction = step.state - step.forecast
         # Only its direction counts, or the large ones of a young filter would drown the rest.
-        direction = correction / (np.linalg.norm(step.stage.operator @ correction) + TINY)
+        direction = correction / (np.linalg.norm(step.seen(correction)) + TINY)
         self.time, self.corrections = step.time, FADING * earlier + direction
-        expected = step.stage.operator @ earlier
-        duals = step.stage.update.solve(expected)
+        expected = step.seen(earlier)
+        duals = step.update.solve(expected)
         score = duals @ step.innovation / np.sqrt(abs(duals @ expected) + TINY)
         self.lagging = max(self.lagging + score - ALLOWANCE, 0)
         self.rows = self.rows + 1 if self.lagging else 0

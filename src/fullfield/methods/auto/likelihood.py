@@ -25,7 +25,7 @@ def replay(
     rows: Iterable[Observation], system: System, kalman_filter: Filter | None = None
 ) -> Iterator[Residuals]:
     """Run a filter over the rows; by default, one that starts from nothing."""
-    kalman_filter = kalman_filter or system.filter()
+    kalman_filter = kalman_filter or system.filter(exact=True)
     for row in rows:
         residuals = residuals_of(row, system, kalman_filter)
         kalman_filter.accept(residuals.step)
@@ -101,7 +101,7 @@ class Likelihood:
 
     def _deviance_at(self, levels: tuple[float, ...]) -> float:
         system = self._system(np.array(levels))
-        kalman_filter, total = system.filter(), 0.0
+        kalman_filter, total = system.filter(exact=True), 0.0
         for row in self.rows:
             step = kalman_filter.propose(row.time, system.observer_with(row.sightings), row.values, row.used)
             total += kalman_filter.accept(step).stage.update.deviance(step.innovation)

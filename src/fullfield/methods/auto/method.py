@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import starmap, zip_longest
+from itertools import zip_longest
 from typing import ClassVar, Self, cast
 
 import numpy as np
@@ -148,11 +148,11 @@ class Auto:
                 row, step = tracker.read(time, values, roaming)
                 rows.append(row)
                 if summary := summaries.get(Mode.CAUSAL):
-                    states[Mode.CAUSAL].append(summary(step.state, step.stage.update.covariance))
+                    states[Mode.CAUSAL].append(summary(step.estimate))
                 yield step
 
         if summary := summaries.get(Mode.TWO_SIDED):
-            states[Mode.TWO_SIDED] = list(starmap(summary, kalman.smooth(steps(), self.model.familiar.cache)))
+            states[Mode.TWO_SIDED] = list(map(summary, kalman.smooth(steps(), self.model.familiar.cache)))
         else:
             deque(steps(), maxlen=0)
         return {mode: Posterior.of(summaries[mode], rows, states[mode], record.ahead) for mode in modes}
@@ -253,7 +253,7 @@ class Stream:
 
     def update(self, time: float, values: np.ndarray) -> Blend:
         row, step = self.tracker.read(time, self.method.scaling(values))
-        state = self.summary(step.state, step.stage.update.covariance)
+        state = self.summary(step.estimate)
         posterior = Posterior.of(self.summary, [row], [state])
         if self.span:
             self.times.append(time)

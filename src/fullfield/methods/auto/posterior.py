@@ -13,6 +13,7 @@ from fullfield.methods.auto.experts.protocol import Track
 from fullfield.methods.auto.state_space import StateSpace, System
 from fullfield.methods.auto.tracking import Row
 from fullfield.numerics.gaussian import TINY
+from fullfield.numerics.kalman import Gaussian
 from fullfield.sensors.record import Record
 
 KEPT_COVARIANCES = 64
@@ -51,17 +52,23 @@ class Summary:
     def of(cls, model: StateSpace, mode: Mode) -> "Summary":
         return model.domain.kept((cls, mode), lambda: cls(model, mode), version=model)
 
-    def __call__(self, mean: np.ndarray, covariance: np.ndarray) -> State:
+    def __call__(self, estimate: Gaussian) -> State:
+        mean, covariance, excess = estimate
+        rank = len(self.shares)
         known = self._known.get(id(covariance))
         if known is None:
-            rank = len(self.shares)
             modal = covariance[:rank, :rank]
             variance = covariance.diagonal().copy()
             variance[:rank] = (modal @ self._onto_axes * self._onto_axes).sum(0)
             if len(self._known) > KEPT_COVARIANCES:
                 self._known = {}
             known = self._known[id(covariance)] = covariance, variance.clip(0), self._error(modal)
-        return State(mean, *known[1:])
+        _, variance, error = known
+        if excess is None:
+            return State(mean, variance, error)
+        rotated = np.vstack([self._onto_axes.T @ excess[:rank], excess[rank:]])
+        added = np.vecdot(rotated, rotated)
+        return State(mean, variance + added, error + float(added[:rank].sum()))
 
     def _error(self, covariance: np.ndarray) -> float:
         return float(abs(covariance.diagonal()) @ self.shares) + TINY

@@ -45,9 +45,8 @@ def residuals_of(observation: Observation, system: System, kalman_filter: Filter
     time, readings, _, used, sightings = observation
     observer = system.observer_with(sightings)
     step = kalman_filter.propose(time, observer, readings, used)
-    update = step.stage.update
-    duals = update.solve(step.innovation)
-    values, precision = duals / update.precision, update.precision
+    duals, precision = step.update.solve(step.innovation), step.update.precision
+    values = duals / precision
     if len(duals) < len(used):
         all_values, all_precision = np.zeros((2, len(used)))
         all_values[used], all_precision[used] = values, precision

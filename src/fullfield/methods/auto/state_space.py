@@ -111,7 +111,7 @@ class StateSpace:
         ]
         if causal:
             return steps[-1].stage.update.covariance
-        return list(kalman.smooth(steps, system.cache))[count // 2][1]
+        return list(kalman.smooth(steps, system.cache))[count // 2].covariance
 
     def to_tree(self) -> Tree:
         return {
@@ -177,9 +177,9 @@ class System:
         # Of what the state leaves of a reading, the share that is noise and not the field's own detail.
         self.noise_share = self.sensor_noise / (observer.noise + (correlated.sizes**2 if correlated else 0))
 
-    def filter(self, recent: Sequence[kalman.Step] = ()) -> kalman.Filter:
+    def filter(self, recent: Sequence[kalman.Step] = (), exact: bool = False) -> kalman.Filter:
         """It starts from nothing, or goes on from the `recent` steps of another."""
-        kalman_filter = kalman.Filter(self.dynamics, self.model.step, self.cache)
+        kalman_filter = kalman.Filter(self.dynamics, self.model.step, self.cache, exact)
         kalman_filter.recent += recent
         return kalman_filter
 

@@ -1,0 +1,39 @@
+"""How unsteady a logger's clock is, from the times of its rows."""
+
+import math
+
+MEMORY = 64  # rows, over which the running root mean square scatters by about a tenth
+DRIFT = 1.4  # the factor by which that may leave the level in use: chance seldom takes it so far
+FREQUENT = 0.25  # of the intervals must be uneven; fewer are mishaps, each to be met by itself
+DEVIATIONS = 3  # times the level: a larger slip is not jitter
+ON_TIME = 1e-3  # of a step: a smaller slip is rounding, as of a millisecond step in Unix time
+
+
+class Jitter:
+    """It is told by the change from one interval to the next, so an even series has none at any rate."""
+
+    def __init__(self) -> None:
+        self.level = 0.0  # the standard deviation of an interval, in steps. It changes seldom.
+        self._interval, self._count = math.nan, 0
+        self._mean_square = self._uneven_share = 0.0
+
+    @property
+    def slip(self) -> float:
+        """To allow for in every row: the most that the standard deviation can now be."""
+        return DRIFT * self.level
+
+    def explains(self, slip: float) -> bool:
+        return slip < DEVIATIONS * self.level
+
+    def update(self, interval: float) -> None:
+        """Take in the steps between the last two rows."""
+        earlier, self._interval = self._interval, interval
+        if not (earlier > 0 and interval > 0):
+            return
+        change = math.remainder(interval - earlier, min(interval, earlier))  # skipped rows are no jitter
+        self._count = min(self._count + 1, MEMORY)
+        self._mean_square += (change**2 - self._mean_square) / self._count
+        self._uneven_share += ((abs(change) > ON_TIME) - self._uneven_share) / self._count
+        level = math.sqrt(self._mean_square / 2) if self._uneven_share > FREQUENT else 0.0
+        if not self.level / DRIFT <= level <= self.level * DRIFT:
+            self.level = level
