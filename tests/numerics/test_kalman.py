@@ -38,7 +38,7 @@ def test_the_smoother_equals_conditioning_on_the_whole_record(dynamics, monkeypa
     errors = np.diag(np.tile(observer.noise, len(times))[used.ravel()])
     gain = joint @ seen.T @ np.linalg.inv(seen @ joint @ seen.T + errors)
     mean, joint = mean + gain @ (values[used] - seen @ mean), joint - gain @ seen @ joint
-    for t, (state, covariance) in zip(times, kalman.smooth(steps, tracker.cache), strict=True):
+    for t, (state, covariance, _) in zip(times, kalman.smooth(steps, tracker.cache), strict=True):
         own = slice(t * SIZE, (t + 1) * SIZE)
         np.testing.assert_allclose(state, mean[own], atol=1e-9)
         np.testing.assert_allclose(covariance, joint[own, own], atol=1e-9)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from sys import intern
 
 import numpy as np
 import xarray as xr
@@ -25,10 +26,17 @@ def with_parameters(
 
 
 def recorded(
-    field: xr.Dataset, dim: str, set_aside: Iterable[Iterable[str]], unfamiliar: np.ndarray
+    field: xr.Dataset,
+    dim: str,
+    set_aside: Iterable[Iterable[str]],
+    unfamiliar: np.ndarray,
+    long: bool = False,
 ) -> xr.Dataset:
-    """Note for each time which channels were set aside, and whether conditions were unfamiliar."""
-    names = np.array([", ".join(row) for row in set_aside])
+    """Note for each time which channels were set aside, and whether conditions were unfamiliar.
+
+    In a `long` log the rows share their strings, or each would be as wide as the widest.
+    """
+    names = np.array([intern(", ".join(row)) for row in set_aside], object if long else str)
     return field.assign_coords(
         set_aside=(dim, names, {"long_name": "channels that the others dispute"}),
         unfamiliar=(dim, np.asarray(unfamiliar, np.int8), {"long_name": "1 if unlike the training data"}),

@@ -1,6 +1,6 @@
 """The fitted model that users hold."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from html import escape
 from numbers import Integral
@@ -11,42 +11,45 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from fullfield import messages
 from fullfield.basis import Basis
 from fullfield.field import Clock, Layout
 from fullfield.field.clock import is_dated
 from fullfield.field.understand import find_name, words
 from fullfield.io import store
+from fullfield.io.tables.pieces import Pieces, Untidy
 from fullfield.io.tables.readings import is_long
-from fullfield.messages import FullfieldError, listing, note
+from fullfield.messages import FullfieldError, listing, note, track
 from fullfield.methods.auto import Auto
 from fullfield.methods.correlation import Correlation
 from fullfield.methods.svdnet import SvdNet
 from fullfield.model import surveying
-from fullfield.model.labels import RECORDS, pod_of, recorded, with_parameters, with_quantities
+from fullfield.model.labels import RECORDS, pod_of
 from fullfield.model.live import Live
+from fullfield.model.logs import Logged, Tables, logged_record, logged_tables
 from fullfield.model.long_form import record_from_long
 from fullfield.model.measuring import Gauge
-from fullfield.model.notes import report
+from fullfield.model.notes import Oddities, report
+from fullfield.model.outputs import Draws, Outputs
 from fullfield.model.quantities import Expressions, Limits, quantities_of
 from fullfield.model.readings import (
     Readings,
     Times,
     chosen_rows,
-    record_of,
     refuse_hidden_times,
     regular,
     report_rate,
     table_of,
 )
-from fullfield.model.samples import MOST_SAMPLES, Sampler
+from fullfield.model.samples import MOST_SAMPLES
 from fullfield.model.sites import At, Sites
+from fullfield.model.stretches import estimates, joined, stretch_length, stretches
 from fullfield.model.tabulating import tabulated
 from fullfield.model.validation import HEADINGS, Validation
 from fullfield.reduced.pairing import RUN_GAP
 from fullfield.sensors import Channels
-from fullfield.sensors.codes import report_codes, without_codes
-from fullfield.sensors.record import Record
-from fullfield.sensors.units import codes_in, in_field_units
+from fullfield.sensors.record import Log
+from fullfield.sensors.units import in_field_units
 from fullfield.threads import small_matrices
 
 MOST_AHEAD = 10**6
@@ -110,41 +113,34 @@ class Model:
         clock, sites = self.layout.clock, Sites.of(self.layout, self.basis, at)
         gauge = self._gauge(quantities, limits, sites, seed)
         self._check_samples(samples, gauge)
-        table = self._table(readings, time_scale)
-        record = self._record(table)
-        stamps = np.r_[record.times, self._times_ahead(table.index[-1], record.times[-1], ahead)]
-        rows = chosen_rows(stamps, times, clock)
-        elapsed = self._elapsed(record, causal, table.attrs["source"])
-        record = replace(
-            record,
-            times=np.r_[elapsed, elapsed[-1] + self._steps_ahead(ahead)],
-            values=np.pad(record.values, ((0, ahead), (0, 0)), constant_values=np.nan),
-            ahead=ahead,
-        )
-        with small_matrices(len(self.sensors)):
-            estimate = self.method.infer(record, causal, self._trusted(trust))
-        time = (Clock(clock.dim) if record.independent else clock).coordinate(
-            stamps[rows], is_dated(table.index)
-        )
-        report(estimate, rows, time.values, self.sensors, self.method)
-        if samples:
-            passed = record.times - record.times[0]
-            sampler = Sampler(estimate, self._correlation, self.basis, passed, record.independent, seed)
-            field = sampler.dataset(sites, samples, std, rows, time)
-        elif gauge and at is None:
-            field = xr.Dataset(coords={clock.dim: time})
-        else:
-            field = sites.estimated(estimate, std, rows, time, self.basis)
-        if gauge:
-            field = with_quantities(field, clock.dim, gauge, gauge(estimate, rows))
-        names, found = np.array(self.sensors.names), estimate.parameters
-        aside = [names[np.flatnonzero(row)] for row in estimate.set_aside[rows]]
-        field = recorded(field, clock.dim, aside, estimate.unfamiliar[rows])
-        if found:
-            field = with_parameters(
-                field, clock.dim, self.sensors, np.hstack([found.mean, found.std])[rows], std
-            )
+        draws = Draws(samples, self._correlation, seed) if samples else None
+        outputs = Outputs(self.basis, self.sensors, sites, std, gauge, draws)
+        results = self._results(self._logged(readings, time_scale), outputs, causal, ahead, times, trust)
+        fields, oddities = zip(*results, strict=True)
+        field = joined(fields, clock.dim)
+        report(oddities, field[clock.dim].values, self.sensors, self.method)
         return field
+
+    def _results(
+        self, logged: Logged, outputs: Outputs, causal: bool, ahead: int, times: Times | None, trust: Trust
+    ) -> Iterator[tuple[xr.Dataset, Oddities]]:
+        """Stretch by stretch."""
+        log, clock, dated = logged.log, self.layout.clock, is_dated(logged.last_labels)
+        stamps = _extended(log.times, self._times_ahead(logged.last_labels[0], log.times[-1], ahead))
+        elapsed = self._elapsed(log, causal, logged.source)
+        log = replace(log, times=_extended(elapsed, elapsed[-1] + self._steps_ahead(ahead)), ahead=ahead)
+        rows, length = chosen_rows(stamps, times, clock), stretch_length(self.method, log, self.step)
+        parts = stretches(self.method, log, rows, length, outputs.row_bytes)
+        found = estimates(self.method, log, causal, self._trusted(trust), parts, length)
+        clock = Clock(clock.dim) if log.independent else clock
+        for part in track(parts, "Reconstructing", len(parts)):
+            with small_matrices(len(self.sensors)):
+                covered, estimate = next(found)
+            own, time = part - covered.start, clock.coordinate(stamps[part], dated)
+            yield (
+                outputs.dataset(estimate, log, covered, own, time, len(parts) > 1),
+                Oddities.of(estimate, own),
+            )
 
     def stream(
         self,
@@ -184,12 +180,10 @@ class Model:
         if isinstance(survey, pd.DataFrame):
             survey = survey.copy(deep=False)
             survey.attrs = {"source": "the survey"} | survey.attrs
-        table, surveyed = self._table(readings, time_scale), table_of(survey, self.layout.clock, time_scale)
+        logged, surveyed = self._logged(readings, time_scale), table_of(survey, self.layout.clock, time_scale)
         surveyed = in_field_units(surveyed, self.sensors, self.layout)
         with small_matrices(0):
-            correction = surveying.corrected(
-                self.method, self._record(table), table.attrs["source"], surveyed
-            )
+            correction = surveying.corrected(self.method, logged.log.whole(), logged.source, surveyed)
         validation = replace(self.validation, calibrated=surveying.summary(correction, self.sensors))
         return replace(
             self, basis=correction.method.model.domain.basis, method=correction.method, validation=validation
@@ -241,28 +235,42 @@ class Model:
             refuse_hidden_times(table, self.sensors)
         return in_field_units(table, self.sensors, self.layout)
 
-    def _elapsed(self, record: Record, causal: bool, source: str) -> np.ndarray:
+    def _elapsed(self, log: Log, causal: bool, source: str) -> np.ndarray:
         """Counted from the first row, so that a distant origin of time costs no digits."""
-        if record.independent:
-            return record.times * RUN_GAP * np.nan_to_num(self.step, nan=1)
-        even = regular(record.times, self.step)
+        if log.independent:
+            return log.times * RUN_GAP * np.nan_to_num(self.step, nan=1)
+        even = regular(log.times, self.step)
         report_rate(even, self.step, source)
-        return record.times - record.times[0] if causal else even
+        return log.times - log.times[0] if causal else even
 
-    def _record(self, table: pd.DataFrame) -> Record:
+    def _logged(self, readings: Readings, time_scale: float) -> Logged:
         """The readings in either form as rows of the model's channels, with moving sensors beside them."""
-        centres, spreads = self.method.usual_range
-        if is_long(table):
-            record = record_from_long(table, self.sensors, spreads, self.layout, self.basis)
-        else:
-            record = record_of(table, self.sensors, self.layout.clock)
-        values = without_codes(record.values, centres, spreads, codes_in(table))
-        report_codes(record.values, values, table.attrs["source"])
+        logged = self._in_pieces(readings, time_scale) or self._at_once(self._table(readings, time_scale))
         if cases := self.validation.cases:
-            absent = np.isnan(values[:, self.sensors.is_parameter]).all(0)[: cases.known]
+            absent = logged.empty[self.sensors.is_parameter][: cases.known]
             if names := [name for name, lacks in zip(cases.parameters, absent, strict=False) if lacks]:
-                note(f"{table.attrs['source']} lacks {listing(names)}, so expect more error than `fit` said.")
-        return replace(record, values=values)
+                note(f"{logged.source} lacks {listing(names)}, so expect more error than `fit` said.")
+        return logged
+
+    def _in_pieces(self, readings: Readings, time_scale: float) -> Logged | None:
+        if not (pieces := Pieces.of(readings)):
+            return None
+        try:
+            return self._of_tables(lambda: (self._table(piece, time_scale) for piece in pieces))
+        except Untidy as reason:
+            messages.log.info(f"{reason} So it is read at once, which takes more memory.")
+            return None
+
+    def _at_once(self, table: pd.DataFrame) -> Logged:
+        if not is_long(table):
+            return self._of_tables(lambda: [table])
+        usual = self.method.usual_range
+        return logged_record(
+            record_from_long(table, self.sensors, usual[1], self.layout, self.basis), table, usual
+        )
+
+    def _of_tables(self, tables: Tables) -> Logged:
+        return logged_tables(tables, self.sensors, self.layout.clock, self.method.usual_range)
 
     def _steps_ahead(self, ahead: int) -> np.ndarray:
         if not 0 <= ahead <= MOST_AHEAD:
@@ -318,3 +326,8 @@ class Model:
         channels = f"{len(self.sensors)} channels ({listing(self.channels, 4)})"
         title = f"{self.method.name} model of {listing(layout.variables)} on {shape}"
         return f"{title}, from {channels}\n{self.validation}"
+
+
+def _extended(times: np.ndarray, later: np.ndarray) -> np.ndarray:
+    """With no copy of a long log's times, unless there are some to add."""
+    return np.r_[times, later] if len(later) else times

@@ -1,5 +1,8 @@
 """Telling the user what was odd in a record."""
 
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
 import numpy as np
 import pandas as pd
 
@@ -10,11 +13,25 @@ from fullfield.methods.svdnet import SvdNet
 from fullfield.sensors import Channels
 
 
-def report(
-    estimate: Estimate, rows: np.ndarray, times: np.ndarray, channels: Channels, method: Auto | SvdNet
-) -> None:
-    total, counts, unfamiliar = len(rows), estimate.set_aside[rows].sum(0), estimate.unfamiliar[rows]
-    if estimate.parameters and (outside := estimate.parameters.excess[rows] > 0).any():
+class Oddities(NamedTuple):
+    """Of some rows."""
+
+    set_aside: np.ndarray  # (channel,): in how many of them
+    outside: np.ndarray  # (row, parameter): whether it is outside the range of the training runs
+    unfamiliar: np.ndarray  # (row,)
+
+    @classmethod
+    def of(cls, estimate: Estimate, rows: np.ndarray) -> Self:
+        found = estimate.parameters
+        outside = found.excess[rows] > 0 if found else np.zeros((len(rows), 0), bool)
+        return cls(estimate.set_aside[rows].sum(0), outside, estimate.unfamiliar[rows])
+
+
+def report(parts: Sequence[Oddities], times: np.ndarray, channels: Channels, method: Auto | SvdNet) -> None:
+    total, counts = len(times), np.sum([part.set_aside for part in parts], 0)
+    outside = np.concatenate([part.outside for part in parts])
+    unfamiliar = np.concatenate([part.unfamiliar for part in parts])
+    if outside.any():
         names = np.array(list(channels.parameters))[outside.any(0)]
         note(
             f"{listing(names)}: outside the range of the training runs in {outside.any(1).sum()} of "

@@ -42,15 +42,28 @@ def table_of(readings: Readings, clock: Clock, time_scale: float = 1.0, timed: b
     )
 
 
-def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
-    """Readings with a column for each channel."""
+def channel_columns(table: pd.DataFrame, channels: Channels) -> np.ndarray:
+    """Each channel's column, or -1."""
     source = table.attrs["source"]
-    columns = match_columns(table.columns, channels.names, channels.aliases, source, channels.parameters)
-    values = np.where(columns >= 0, table.to_numpy(float)[:, columns], np.nan)
-    if (empty := np.isnan(values).all(0)).all():
+    return match_columns(table.columns, channels.names, channels.aliases, source, channels.parameters)
+
+
+def values_of(cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return np.where(columns >= 0, cells[:, columns], np.nan)
+
+
+def report_empty(empty: np.ndarray, columns: np.ndarray, channels: Channels, source: str) -> None:
+    if empty.all():
         raise FullfieldError(f"{source} has no values for any channel.")
     if (empty := empty & (columns >= 0) & ~channels.is_parameter).any():
         note(f"{source} has no values for {listing(np.array(channels.names)[empty])}; using the rest.")
+
+
+def record_of(table: pd.DataFrame, channels: Channels, clock: Clock) -> Record:
+    """Readings with a column for each channel."""
+    columns = channel_columns(table, channels)
+    values = values_of(table.to_numpy(float), columns)
+    report_empty(np.isnan(values).all(0), columns, channels, table.attrs["source"])
     return Record(clock.numbers(table.index), values, independent=table.attrs.get("untimed", False))
 
 
@@ -84,15 +97,28 @@ def regular(times: np.ndarray, step: float) -> np.ndarray:
     if len(times) < FEWEST_TO_EVEN:
         return elapsed
     own, rounding = usual_step(elapsed), _rounding(times)
-    with_gaps = np.r_[0, np.cumsum(np.round(np.diff(elapsed) / own).clip(1))]
-    for count in (np.arange(len(times)), with_gaps):
-        rate, start = np.polyfit(count, elapsed, 1)
-        as_in_training = abs(rate / step - 1) * count[-1] < SAME_RATE
-        even = start + count * (step if as_in_training else rate)
+    for with_gaps in (False, True):
+        count = _steps_taken(elapsed, own) if with_gaps else np.arange(len(times), dtype=float)
+        rate, start = _line(count, elapsed)
+        last = count[-1]
+        as_in_training = abs(rate / step - 1) * last < SAME_RATE
+        even = np.multiply(count, step if as_in_training else rate, out=count)
+        even += start
         fits = abs(even - elapsed).max() <= min(rounding, MOST_ROUNDING * rate)
-        if fits and (count[-1] >= len(times) or _ragged(elapsed, own)):
+        if fits and (last >= len(times) or _ragged(elapsed, own)):
             return even
     return elapsed
+
+
+def _steps_taken(times: np.ndarray, step: float) -> np.ndarray:
+    return np.r_[0, np.cumsum(np.round(np.diff(times) / step).clip(1))]
+
+
+def _line(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """The slope and the intercept by least squares. `np.polyfit` would hold eight copies of a long log."""
+    centred = x - x.mean()
+    slope = np.sum(centred * y) / np.sum(np.square(centred))
+    return slope, y.mean() - slope * x.mean()
 
 
 def _rounding(times: np.ndarray) -> float:

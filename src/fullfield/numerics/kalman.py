@@ -261,10 +261,11 @@ class Filter:
         return Stage(key, dynamics, prior, operator, update)
 
 
-def smooth(steps: Iterable[Step], cache: Cache) -> Iterator[Gaussian]:
+def smooth(steps: Iterable[Step], cache: Cache, most_rows: float = np.inf) -> Iterator[Gaussian]:
     """Each step given the later rows too (Rauch, Tung and Striebel, 1965).
 
-    If gaps give most rows their own covariances, the look ahead is limited to what fits in memory.
+    It holds `most_rows` at once, or fewer if gaps give them covariances of their own that would not fit in
+    memory; every step is given at least half as many.
     An excess stays as the filter left it: later rows would lessen it, but their own losses would add to it.
     """
     held: list[Step] = []
@@ -275,7 +276,8 @@ def smooth(steps: Iterable[Step], cache: Cache) -> Iterator[Gaussian]:
         stages.add(step.stage)
         amendments += _amendment_bytes(step)
         size = amendments + len(stages) * _stage_bytes(len(step.state), len(step.innovation))
-        if size > MEMORY_BYTES and (half := len(held) // 2) > SHORTEST_LOOK_AHEAD:
+        full = size > MEMORY_BYTES or len(held) > most_rows
+        if full and (half := len(held) // 2) > SHORTEST_LOOK_AHEAD:
             yield from _backwards(held, cache)[:half]
             held = held[half:]
             stages = {step.stage for step in held}
@@ -310,7 +312,7 @@ def _backwards(steps: list[Step], cache: Cache) -> list[Gaussian]:
 
 
 def _correction(gain: np.ndarray, after: Step, miss: np.ndarray) -> np.ndarray:
-    """Of a state, by the `miss` of the forecast from it. The part that its excess explains goes back to that."""
+    """Of a state, by the `miss` of the forecast from it. What its excess explains goes back to that."""
     if not (carried := after.carried):
         return gain @ miss
     weights = carried.weights(after.stage.whitening @ miss)

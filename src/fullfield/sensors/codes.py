@@ -33,6 +33,14 @@ def without_codes(
     return np.where(far & is_code(values, codes), np.nan, values) if far.any() else values
 
 
+def count_codes(given: np.ndarray, kept: np.ndarray) -> int:
+    return int(np.isnan(kept).sum() - np.isnan(given).sum())
+
+
 def report_codes(given: np.ndarray, kept: np.ndarray, source: str) -> None:
-    if count := np.isnan(kept).sum() - np.isnan(given).sum():
+    note_codes(count_codes(given, kept), source)
+
+
+def note_codes(count: int, source: str) -> None:
+    if count:
         note(f"{source}: {count:,} value(s) are codes such as -999, and count as missing.")

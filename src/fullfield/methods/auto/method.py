@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import zip_longest
+from itertools import islice
 from typing import ClassVar, Self, cast
 
 import numpy as np
@@ -19,18 +18,24 @@ from fullfield.methods.auto.experts.dynamics import Smoother
 from fullfield.methods.auto.experts.family import Family
 from fullfield.methods.auto.experts.protocol import Expert
 from fullfield.methods.auto.family.reading import Reader
+from fullfield.methods.auto.following import Followed, Follower
 from fullfield.methods.auto.limits import Limits
 from fullfield.methods.auto.networks.overlay import Network, Overlay, Standing
-from fullfield.methods.auto.posterior import Mode, Posterior, State, Summary
+from fullfield.methods.auto.posterior import Mode, Posterior, Summary
 from fullfield.methods.auto.state_space import StateSpace
-from fullfield.methods.auto.tracking import Hindsight, Row, Tracker
+from fullfield.methods.auto.tracking import Tracker
 from fullfield.methods.protocol import Tree
-from fullfield.numerics import kalman
 from fullfield.reduced.cases import Dependence
 from fullfield.reduced.domain import Domain
 from fullfield.reduced.pairing import Scaling
 from fullfield.sensors import Channels
-from fullfield.sensors.record import Record
+from fullfield.sensors.record import Log, Record
+
+# The experts see so much on each side of a stretch: an eighth of it, and twice the span of the causal ones,
+# as two-sided ones may reach further.
+MARGIN, SPANS = 8, 2
+ROW_OBJECTS = 2000  # bytes of Python's own for a row
+CHANNEL_ARRAYS, MODE_ARRAYS = 9, 6  # how many of each length are kept for it
 
 
 @dataclass(frozen=True)
@@ -104,8 +109,29 @@ class Auto:
         return replace(self, scaling=scaling, model=replace(self.model, domain=domain))
 
     def infer(self, record: Record, causal: bool, trusted: np.ndarray) -> Blend:
+        rows = np.arange(len(record.times))
+        return next(self.estimates(record.log, causal, trusted, [rows], len(rows)))[1]
+
+    def estimates(
+        self, log: Log, causal: bool, trusted: np.ndarray, parts: list[np.ndarray], length: int
+    ) -> Iterator[tuple[slice, Blend]]:
+        """For each part of the rows, in order: the stretches of that `length` which hold it, and their blend.
+
+        One tracker runs through them all, so only the smoother and the experts need them to overlap.
+        """
         mode = Mode.CAUSAL if causal else Mode.TWO_SIDED
-        return self.with_parameters(self.blend(self.follow(record, trusted, (mode,))[mode]), record.values)
+        follower = self._follower(trusted, length)
+        remaining, reached = follower.rows(log, mode), 0
+        followed: list[Followed] = []
+        for part in parts:
+            rows = log.around(part, length, length // MARGIN, SPANS * self.span(mode))
+            skipped = max(rows.start - reached, 0)
+            followed += islice(remaining, skipped, rows.stop - reached)
+            del followed[: rows.start - rows.stop]
+            reached = rows.stop
+            ahead = max(log.ahead - (len(log.times) - rows.stop), 0)
+            values = np.array([one.values for one in followed])
+            yield rows, self.with_parameters(self.blend(follower.posterior(followed, mode, ahead)), values)
 
     def with_parameters(self, blend: Blend, values: np.ndarray) -> Blend:
         """From the raw readings of its rows. A parameter that they state needs no estimate."""
@@ -127,35 +153,23 @@ class Auto:
         return Stream(self, trusted)
 
     def follow(self, record: Record, trusted: np.ndarray, modes: tuple[Mode, ...]) -> dict[Mode, Posterior]:
-        """Run the tracker over a record. One pass serves both modes."""
-        tracker = partial(Tracker, self.model, self.limits, trusted, independent=record.independent)
-        found = self._follow(record, tracker(), modes)
-        if Mode.TWO_SIDED in modes and (
-            hindsight := Hindsight.of(found[Mode.TWO_SIDED].rows, self.model.domain)
-        ):
-            found |= self._follow(record, tracker(hindsight), (Mode.TWO_SIDED,))
-        return found
+        """Run the tracker over a record, as one stretch."""
+        return self._follower(trusted, len(record.times)).posteriors(record.log, modes)
 
-    def _follow(self, record: Record, tracker: Tracker, modes: tuple[Mode, ...]) -> dict[Mode, Posterior]:
-        summaries = {mode: Summary.of(self.model, mode) for mode in modes}
-        states: dict[Mode, list[State]] = {mode: [] for mode in modes}
-        rows: list[Row] = []
+    def _follower(self, trusted: np.ndarray, length: int) -> Follower:
+        return Follower(self.model, self.limits, self.scaling, trusted, length)
 
-        # A generator, so that the smoother decides how many covariances are in memory at once.
-        def steps() -> Iterator[kalman.Step]:
-            scaled = self.scaling(record.values)
-            for time, values, roaming in zip_longest(record.times.tolist(), scaled, record.roaming):
-                row, step = tracker.read(time, values, roaming)
-                rows.append(row)
-                if summary := summaries.get(Mode.CAUSAL):
-                    states[Mode.CAUSAL].append(summary(step.estimate))
-                yield step
+    def span(self, mode: Mode) -> float:
+        """How much time before a row its estimate reads."""
+        stack = self.stacks[mode]
+        spans = [self.experts[name].span for name in stack.weights | stack.shares]
+        return max(*spans, self.reader.span if self.reader else 0)
 
-        if summary := summaries.get(Mode.TWO_SIDED):
-            states[Mode.TWO_SIDED] = list(map(summary, kalman.smooth(steps(), self.model.familiar.cache)))
-        else:
-            deque(steps(), maxlen=0)
-        return {mode: Posterior.of(summaries[mode], rows, states[mode], record.ahead) for mode in modes}
+    @property
+    def row_bytes(self) -> int:
+        """About what an estimate holds for each row."""
+        channels, modes = self.model.domain.operator.shape
+        return ROW_OBJECTS + 8 * (CHANNEL_ARRAYS * channels + MODE_ARRAYS * modes)
 
     def blend(self, posterior: Posterior) -> Blend:
         return self._of_family(self.family, posterior) if self.family else self._of_experts(posterior)
@@ -246,9 +260,7 @@ class Stream:
     def __init__(self, method: Auto, trusted: np.ndarray) -> None:
         self.method, self.tracker = method, Tracker(method.model, method.limits, trusted)
         self.summary = Summary.of(method.model, Mode.CAUSAL)
-        stack = method.stacks[Mode.CAUSAL]
-        self.span = max(method.experts[name].span for name in stack.weights | stack.shares)
-        self.span = max(self.span, method.reader.span if method.reader else 0)
+        self.span = method.span(Mode.CAUSAL)
         self.times, self.readings = deque[float](), deque[np.ndarray]()
 
     def update(self, time: float, values: np.ndarray) -> Blend:
