@@ -1,10 +1,12 @@
 """Tables of readings as one `Log`, whose values are made a block at a time whenever they are wanted."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial
+from threading import get_ident
 from typing import NamedTuple
 
 import numpy as np
@@ -44,23 +46,21 @@ def logged_tables(tables: Tables, channels: Channels, clock: Clock, usual_range:
     """For tables with a column for each channel. Only their times are kept."""
     parts: list[np.ndarray] = []
     given, kept, codes = np.zeros(len(channels), bool), np.zeros(len(channels), bool), 0
-    told: set[str] = set()
-    with _without_repeats(told):
-        for table in tables():
-            if not parts:
-                columns = channel_columns(table, channels)
-            times = clock.numbers(table.index)
-            if parts and times[0] <= parts[-1][-1]:
-                raise Untidy(f"{table.attrs['source']} has times that are out of order.")
-            parts.append(times)
-            for raw, values in _blocks(table, columns, usual_range):
-                given |= ~np.isnan(raw).all(0)
-                kept |= ~np.isnan(values).all(0)
-                codes += count_codes(raw, values)
+    for table in tables():
+        if not parts:
+            columns = channel_columns(table, channels)
+        times = clock.numbers(table.index)
+        if parts and times[0] <= parts[-1][-1]:
+            raise Untidy(f"{table.attrs['source']} has times that are out of order.")
+        parts.append(times)
+        for raw, values in _blocks(table, columns, usual_range):
+            given |= ~np.isnan(raw).all(0)
+            kept |= ~np.isnan(values).all(0)
+            codes += count_codes(raw, values)
     source = table.attrs["source"]
     report_empty(~given, columns, channels, source)
     note_codes(codes, source)
-    blocks = partial(_values, tables, columns, usual_range, told)
+    blocks = partial(_values, tables, columns, usual_range)
     log = Log(np.concatenate(parts), blocks, independent=table.attrs.get("untimed", False))
     return Logged(log, source, table.index[-1:], ~kept)
 
@@ -76,12 +76,10 @@ def _blocks(
         yield raw, without_codes(raw, *usual_range, codes)
 
 
-def _values(
-    tables: Tables, columns: np.ndarray, usual_range: UsualRange, told: set[str]
-) -> Iterator[np.ndarray]:
+def _values(tables: Tables, columns: np.ndarray, usual_range: UsualRange) -> Iterator[np.ndarray]:
     remaining = iter(tables())
     while True:
-        with _without_repeats(told):
+        with _only_notes(lambda _: False):  # the first reading said it all
             table = next(remaining, None)
         if table is None:
             return
@@ -89,17 +87,27 @@ def _values(
             yield values
 
 
-@contextmanager
-def _without_repeats(told: set[str]) -> Iterator[None]:
+def each_note_once() -> AbstractContextManager[None]:
     """Each piece of a file has the same header, and would have the same notes about it."""
+    counts = Counter[str]()
 
-    def is_new(record: logging.LogRecord) -> bool:
-        new = record.getMessage() not in told
-        told.add(record.getMessage())
-        return new
+    def is_new(message: str) -> bool:
+        counts[message] += 1
+        return counts[message] == 1
 
-    logger.addFilter(is_new)
+    return _only_notes(is_new)
+
+
+@contextmanager
+def _only_notes(wanted: Callable[[str], bool]) -> Iterator[None]:
+    """Of this thread's."""
+    thread = get_ident()
+
+    def passes(record: logging.LogRecord) -> bool:
+        return get_ident() != thread or wanted(record.getMessage())
+
+    logger.addFilter(passes)
     try:
         yield
     finally:
-        logger.removeFilter(is_new)
+        logger.removeFilter(passes)

@@ -26,7 +26,7 @@ from fullfield.methods.svdnet import SvdNet
 from fullfield.model import surveying
 from fullfield.model.labels import RECORDS, pod_of
 from fullfield.model.live import Live
-from fullfield.model.logs import Logged, Tables, logged_record, logged_tables
+from fullfield.model.logs import Logged, Tables, each_note_once, logged_record, logged_tables
 from fullfield.model.long_form import record_from_long
 from fullfield.model.measuring import Gauge
 from fullfield.model.notes import Oddities, report
@@ -110,21 +110,49 @@ class Model:
         `quantities`, such as {"peak": "max(T, x=0:2)"}, take the place of the field, each with its std and,
         if it is among the `limits`, the chance that it `_exceeds` that.
         """
-        clock, sites = self.layout.clock, Sites.of(self.layout, self.basis, at)
+        fields = self.reconstruct_in_stretches(
+            readings,
+            std=std,
+            causal=causal,
+            ahead=ahead,
+            times=times,
+            at=at,
+            samples=samples,
+            quantities=quantities,
+            limits=limits,
+            seed=seed,
+            trust=trust,
+            time_scale=time_scale,
+        )
+        return joined(list(fields), self.layout.clock.dim)
+
+    def reconstruct_in_stretches(
+        self,
+        readings: Readings,
+        *,
+        std: bool = False,
+        causal: bool = False,
+        ahead: int = 0,
+        times: Times | None = None,
+        at: At | None = None,
+        samples: int | None = None,
+        quantities: Expressions = None,
+        limits: Limits = None,
+        seed: int = 0,
+        trust: Trust = None,
+        time_scale: float = 1.0,
+    ) -> Iterator[xr.Dataset]:
+        """The result of `reconstruct`, some thousands of times at once, so that it need not all be kept."""
+        sites = Sites.of(self.layout, self.basis, at)
         gauge = self._gauge(quantities, limits, sites, seed)
         self._check_samples(samples, gauge)
         draws = Draws(samples, self._correlation, seed) if samples else None
         outputs = Outputs(self.basis, self.sensors, sites, std, gauge, draws)
-        results = self._results(self._logged(readings, time_scale), outputs, causal, ahead, times, trust)
-        fields, oddities = zip(*results, strict=True)
-        field = joined(fields, clock.dim)
-        report(oddities, field[clock.dim].values, self.sensors, self.method)
-        return field
+        return self._stretches(self._logged(readings, time_scale), outputs, causal, ahead, times, trust)
 
-    def _results(
+    def _stretches(
         self, logged: Logged, outputs: Outputs, causal: bool, ahead: int, times: Times | None, trust: Trust
-    ) -> Iterator[tuple[xr.Dataset, Oddities]]:
-        """Stretch by stretch."""
+    ) -> Iterator[xr.Dataset]:
         log, clock, dated = logged.log, self.layout.clock, is_dated(logged.last_labels)
         stamps = _extended(log.times, self._times_ahead(logged.last_labels[0], log.times[-1], ahead))
         elapsed = self._elapsed(log, causal, logged.source)
@@ -133,14 +161,15 @@ class Model:
         parts = stretches(self.method, log, rows, length, outputs.row_bytes)
         found = estimates(self.method, log, causal, self._trusted(trust), parts, length)
         clock = Clock(clock.dim) if log.independent else clock
+        oddities = []
         for part in track(parts, "Reconstructing", len(parts)):
             with small_matrices(len(self.sensors)):
                 covered, estimate = next(found)
             own, time = part - covered.start, clock.coordinate(stamps[part], dated)
-            yield (
-                outputs.dataset(estimate, log, covered, own, time, len(parts) > 1),
-                Oddities.of(estimate, own),
-            )
+            oddities.append(Oddities.of(estimate, own, time.values))
+            if part is parts[-1]:
+                report(oddities, self.sensors, self.method)
+            yield outputs.dataset(estimate, log, covered, own, time, long=len(parts) > 1)
 
     def stream(
         self,
@@ -245,7 +274,8 @@ class Model:
 
     def _logged(self, readings: Readings, time_scale: float) -> Logged:
         """The readings in either form as rows of the model's channels, with moving sensors beside them."""
-        logged = self._in_pieces(readings, time_scale) or self._at_once(self._table(readings, time_scale))
+        with each_note_once():
+            logged = self._in_pieces(readings, time_scale) or self._at_once(self._table(readings, time_scale))
         if cases := self.validation.cases:
             absent = logged.empty[self.sensors.is_parameter][: cases.known]
             if names := [name for name, lacks in zip(cases.parameters, absent, strict=False) if lacks]:

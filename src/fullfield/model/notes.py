@@ -19,18 +19,21 @@ class Oddities(NamedTuple):
     set_aside: np.ndarray  # (channel,): in how many of them
     outside: np.ndarray  # (row, parameter): whether it is outside the range of the training runs
     unfamiliar: np.ndarray  # (row,)
+    unfamiliar_times: np.ndarray
 
     @classmethod
-    def of(cls, estimate: Estimate, rows: np.ndarray) -> Self:
+    def of(cls, estimate: Estimate, rows: np.ndarray, times: np.ndarray) -> Self:
         found = estimate.parameters
         outside = found.excess[rows] > 0 if found else np.zeros((len(rows), 0), bool)
-        return cls(estimate.set_aside[rows].sum(0), outside, estimate.unfamiliar[rows])
+        unfamiliar = estimate.unfamiliar[rows]
+        return cls(estimate.set_aside[rows].sum(0), outside, unfamiliar, times[unfamiliar])
 
 
-def report(parts: Sequence[Oddities], times: np.ndarray, channels: Channels, method: Auto | SvdNet) -> None:
-    total, counts = len(times), np.sum([part.set_aside for part in parts], 0)
+def report(parts: Sequence[Oddities], channels: Channels, method: Auto | SvdNet) -> None:
+    counts = np.sum([part.set_aside for part in parts], 0)
     outside = np.concatenate([part.outside for part in parts])
     unfamiliar = np.concatenate([part.unfamiliar for part in parts])
+    total = len(unfamiliar)
     if outside.any():
         names = np.array(list(channels.parameters))[outside.any(0)]
         note(
@@ -53,7 +56,7 @@ def report(parts: Sequence[Oddities], times: np.ndarray, channels: Channels, met
             "differs from its simulations, `calibrate` learns that from a survey."
         )
     elif unfamiliar.any() and isinstance(method, SvdNet):
-        named = pd.Index(times[unfamiliar])
+        named = pd.Index(np.concatenate([part.unfamiliar_times for part in parts]))
         labels = (f"{time:.10g}" if isinstance(time, float) else time for time in named)
         note(
             f"Conditions are unlike the training data at {unfamiliar.sum()} of {total} times "

@@ -12,7 +12,7 @@ from fullfield.methods.svdnet import SvdNet
 from fullfield.model.sites import EAGER_BYTES
 from fullfield.sensors.record import Log
 
-STRETCH_BYTES = 2**26  # for the estimate of one stretch. Its margins and the smoother take twice that again.
+STRETCH_BYTES = 2**24  # for the estimate of one stretch. Its margins and the smoother take twice that again.
 FEWEST_ROWS = 2048  # in a stretch, so that the smoother looks far enough ahead however large the model
 FEWEST_STEPS = 128  # of the model, likewise, where rows come much faster than those
 MOST_BYTES = 2**33  # of a result, or of the estimate that a lazy one is made from
