@@ -11,6 +11,7 @@ import numpy as np
 
 from fullfield.numerics import gaussian
 from fullfield.numerics.amendment import Amendment, Carried
+from fullfield.numerics.dropouts import Dropouts
 from fullfield.numerics.dynamics import Dynamics
 from fullfield.numerics.jitter import ON_TIME, Jitter
 from fullfield.numerics.vecchia import Correlated
@@ -25,9 +26,6 @@ SHORTEST_LOOK_AHEAD = 10  # rows, however large the covariances
 MOST_KEPT = 512  # covariances, however small
 AMENDED_FROM = 64  # states. With fewer, a row's own covariances cost no more than an amendment.
 MOST_EXCESS = 0.5  # columns for each state; likewise with more
-LONGEST_DROPOUT = 4  # rows without a channel. Chance seldom loses more in a row, so then it is out of order.
-# A row may lose so many channels, or that share. More would add up to much in what is taken to have faded.
-FEW_LOST, SMALL_SHARE = 2, 0.25
 
 
 class Cache:
@@ -106,11 +104,11 @@ class Gaussian(NamedTuple):
 class Step(NamedTuple):
     time: float
     before: float  # the time of the row that this one continues; NaN if none
+    used: np.ndarray
     stage: Stage
     forecast: np.ndarray
     innovation: np.ndarray  # of the channels in use
     state: np.ndarray
-    absence: np.ndarray | None = None  # the rows for which each channel has been out of use, if that matters
     amendment: Amendment | None = None  # for what this row and the last few lack of their stages' channels
     carried: Carried | None = None
 
@@ -151,14 +149,12 @@ class Filter:
         self.dynamics, self.step, self.cache = dynamics, step, cache or Cache()
         self.amends = not exact and len(dynamics) >= AMENDED_FROM
         self.recent: list[Step] = []
-        self.jitter = Jitter()
-        self._absence: np.ndarray | None = None
+        self.jitter, self.dropouts = Jitter(), Dropouts()
 
     def propose(self, time: float, observer: Observer, values: np.ndarray, used: np.ndarray) -> Step:
         """The step for this row from the `used` channels. The filter is unchanged until `accept`."""
         last, count, slip = self._predecessor(time)
-        absence = self._absence_with(used)
-        expected = used if absence is None else self._expected(used, absence, last)
+        expected = self._expected(used, last)
         key = count, slip, observer, expected.tobytes()
         earlier = last.stage if last else None
         make = partial(self._stage, earlier, key, observer, expected, count, slip)
@@ -178,10 +174,11 @@ class Filter:
             innovation = innovation[amendment.present]
         state = forecast + (amendment or stage.update).mean(innovation)
         before = last.time if last else np.nan
-        return Step(time, before, stage, forecast, innovation, state, absence, amendment, carried)
+        return Step(time, before, used, stage, forecast, innovation, state, amendment, carried)
 
     def accept(self, step: Step) -> Step:
-        self._absence = step.absence
+        if self.amends:
+            self.dropouts.update(step.used)
         if not self.dynamics.static:
             if self.amends and self.recent:
                 self.jitter.update((step.time - self.recent[-1].time) / self.step)
@@ -190,21 +187,12 @@ class Filter:
                 del self.recent[0]
         return step
 
-    def _absence_with(self, used: np.ndarray) -> np.ndarray | None:
-        if not self.amends:
-            return None
-        if self._absence is None or len(self._absence) != len(used):
-            return np.where(used, 0, LONGEST_DROPOUT + 1)
-        return np.where(used, 0, self._absence + 1)
-
-    def _expected(self, used: np.ndarray, absence: np.ndarray, last: Step | None) -> np.ndarray:
+    def _expected(self, used: np.ndarray, last: Step | None) -> np.ndarray:
         """The channels of the row's stage: `used` itself, unless it pays to amend."""
-        expected = absence <= LONGEST_DROPOUT
-        in_use = np.count_nonzero(used)
-        lost = np.count_nonzero(expected) - in_use
-        columns = lost + (last.excess.shape[1] if last and last.excess is not None else 0)
-        few = lost <= max(FEW_LOST, SMALL_SHARE * (in_use + lost))
-        return expected if lost and few and columns <= MOST_EXCESS * len(self.dynamics) else used
+        if not self.amends or (lost := self.dropouts.brief(used)) is None:
+            return used
+        carried = last.excess.shape[1] if last and last.excess is not None else 0
+        return used | lost if carried + np.count_nonzero(lost) <= MOST_EXCESS * len(self.dynamics) else used
 
     def _predecessor(self, time: float) -> tuple[Step | None, int, float]:
         """The row to continue, the whole steps since, and the slip."""
