@@ -11,6 +11,7 @@ from flows import scattered, turbulence, wake
 import fullfield as ff
 from fullfield.io.tables import pieces
 from fullfield.model import stretches
+from fullfield.numerics import kalman
 
 LENGTH, ROWS, STEP = 100, 350, 0.5
 POINTS = [[3.5, 2.0], [8.0, 4.5]]
@@ -145,3 +146,20 @@ def test_a_file_in_pieces_is_read_as_it_is_at_once(model, readings, change, tmp_
     found, same_notes = told(caplog, lambda: model.reconstruct(path, at=POINTS, causal=True))
     xr.testing.assert_identical(found, expected)
     assert sorted(same_notes) == sorted(notes)
+
+
+def test_a_stream_of_a_rough_log_equals_the_causal_stretches(monkeypatch):
+    flow, rng = turbulence(420, shape=(20, 10), length=1.0), np.random.default_rng(1)
+    model = ff.fit(flow.isel(time=slice(300)), scattered(flow, 10), effort="quick")
+    assert model.basis.rank >= kalman.AMENDED_FROM
+    table = ff.sample(flow.isel(time=slice(300, None)), scattered(flow, 10))
+    table = table.mask(rng.random(table.shape) < 0.05)
+    table.index += STEP * rng.uniform(-0.1, 0.1, len(table))
+    shorten(monkeypatch, 40)
+    batch, live = (
+        model.reconstruct(table, at=POINTS, std=True, causal=True),
+        model.stream(at=POINTS, std=True),
+    )
+    rows = [live.update(values, time) for time, values in table.iterrows()]
+    for name in ("u", "u_std"):
+        np.testing.assert_allclose([row[name] for row in rows], batch[name], atol=1e-5)

@@ -48,12 +48,12 @@ class Adaptation:
         counts, sums = misfit_sums(residuals, self.groups)
         if not counts[-1]:
             return False
-        rows = _rows_for(counts[-1])
-        self.misfit = self.misfit + (sums - counts * self.misfit) / counts.clip(1) * (steps / rows)
+        rows = _rows_for(float(counts[-1]))
+        self.misfit = self.misfit + (sums - counts * self.misfit) / np.maximum(counts, 1) * (steps / rows)
         self.since_alarm += steps
         relative = self.misfit / np.maximum(self.baseline, 1)
         high = relative > self.limits
-        if high.any() and np.square(residuals.values).mean() > ROUNDING:
+        if np.count_nonzero(high) and np.square(residuals.values).mean() > ROUNDING:
             by_chance = relative < _chance_misfit(counts.clip(1) * rows)
             if (high & ~by_chance).any():
                 self.since_alarm, self.due = 0, FEWEST_ROWS

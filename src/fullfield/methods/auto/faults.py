@@ -61,7 +61,7 @@ class FaultDetector:
         aside = (self.aside | stuck) & present
         residuals, discrepancy = judge(aside)
         self.believed = np.zeros(self.count, bool)
-        if abs(residuals.scores).max() < self.calm_score and not aside.any():
+        if abs(residuals.scores).max() < self.calm_score and not np.count_nonzero(aside):
             return residuals
         severity = self._severity(residuals, discrepancy)
         # A fault disturbs its neighbours, so the worst goes alone. Doubling keeps the rounds few.

@@ -3,6 +3,7 @@
 A flow that runs a little faster fits the modes well, so no single row shows it. Its power adds up over rows.
 """
 
+import math
 from collections import deque
 from dataclasses import dataclass
 from typing import Self
@@ -112,14 +113,14 @@ class IntensityMeter:
         values, noise_share = values[used], float(noise @ used) / expected
         rows = min((time - self.time) / intensity.interval, 1) if intensity.memory > 1 else 1
         self.time = time
-        self.power += (values @ values / expected - noise_share - self.power) * rows / intensity.memory
+        self.power += (float(values @ values) / expected - noise_share - self.power) * rows / intensity.memory
         # Noise, and lost channels, make the power vary more than it did in training, each by about its share.
         # A small share of the power is the same change in its logarithm.
         margin = noise_share + (self.total / expected - 1)
-        logarithm = float(np.log(max(self.power, LEAST_POWER)))
+        logarithm = math.log(max(self.power, LEAST_POWER))
         usual = intensity.lowest - margin <= logarithm <= intensity.highest + margin
         # A lasting change is measured from the usual power, and a single case from the highest seen.
-        reference = 0 if intensity.memory > 1 else intensity.highest - np.log(BEYOND)
+        reference = 0 if intensity.memory > 1 else intensity.highest - math.log(BEYOND)
         self.change = 0.0 if usual else logarithm - reference
         return self.change
 

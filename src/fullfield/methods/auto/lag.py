@@ -6,6 +6,8 @@ What does show is that each correction points the same way as the last ones. In 
 process noise they are independent.
 """
 
+import math
+
 import numpy as np
 
 from fullfield.methods.auto.state_space import System
@@ -23,6 +25,8 @@ LOST_AFTER = 2  # steps without a row that continues the last one
 class LagMeter:
     def __init__(self, process_noise: float) -> None:
         self.process_noise = process_noise  # the least that the filter needs
+        self.system: System | None = None
+        self.averages_noise = False  # whether that system does
         self._forget()
 
     def _forget(self) -> None:
@@ -32,7 +36,9 @@ class LagMeter:
 
     def alarm(self, step: Step, system: System) -> bool:
         """Take in a step of the filter. Returns whether `process_noise` has changed."""
-        if not _averages_noise(system):
+        if system is not self.system:
+            self.system, self.averages_noise = system, _averages_noise(system)
+        if not self.averages_noise:
             return False
         dynamics = step.stage.dynamics
         if dynamics is None or step.before != self.time or len(self.corrections) != len(step.state):
@@ -43,11 +49,12 @@ class LagMeter:
         earlier = dynamics.transition @ self.corrections
         correction = step.state - step.forecast
         # Only its direction counts, or the large ones of a young filter would drown the rest.
-        direction = correction / (np.linalg.norm(step.seen(correction)) + TINY)
+        seen = step.seen(correction)
+        direction = correction / (math.sqrt(seen @ seen) + TINY)
         self.time, self.corrections = step.time, FADING * earlier + direction
         expected = step.seen(earlier)
         duals = step.update.solve(expected)
-        score = duals @ step.innovation / np.sqrt(abs(duals @ expected) + TINY)
+        score = float(duals @ step.innovation) / math.sqrt(abs(duals @ expected) + TINY)
         self.lagging = max(self.lagging + score - ALLOWANCE, 0)
         self.rows = self.rows + 1 if self.lagging else 0
         self.overshooting = max(self.overshooting - score - ALLOWANCE, 0)

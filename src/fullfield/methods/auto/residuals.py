@@ -24,6 +24,8 @@ class Observation(NamedTuple):
 
     def without(self, channels: np.ndarray) -> "Observation":
         """Not using those of the model's own channels that are marked."""
+        if not np.count_nonzero(channels):
+            return self
         used = self.used.copy()
         used[: len(channels)] &= ~channels
         return self._replace(used=used)
