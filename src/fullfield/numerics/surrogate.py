@@ -13,13 +13,12 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 RESOLVED = 0.3  # the correlation from one row to the next, under which an example shows nothing between them
 FILTER_LENGTH = 256  # rows: a spectrum in 128 bands
 WINDOWS, SHORTEST_HOP = 8, 32  # the hop is in rows; correlations over much longer are lost
-WINDOW_GAP = 2**50  # values of noise between those of two windows
 CHUNK = 4096  # values of noise that share a seed
-VALUES_AT_ONCE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,42 +49,39 @@ class Surrogate:
     @cached_property
     def persistence(self) -> np.ndarray:
         """Each column's correlation from one step to the next."""
-        series = self.colour[:, None] if len(self.colour) > 1 else self._windowed[1]
+        series = self.colour[:, None] if len(self.colour) > 1 else np.concatenate(self._windows)
         return (series[1:] * series[:-1]).sum(0)
 
     @cached_property
-    def _windowed(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows of each window in turn: where each takes its noise, and its values."""
+    def _windows(self) -> list[np.ndarray]:
+        """The rows of each, the last first."""
         count = len(self.example)
         hops = min((count - 1) // SHORTEST_HOP, WINDOWS - 1)
-        offsets = np.linspace(0, hops, count) - np.arange(hops + 1)[:, None]
-        window, row = np.nonzero(abs(offsets) < 1)
-        values = np.cos(np.pi / 2 * offsets[window, row, None]) * self.example[row]
-        return window * WINDOW_GAP + len(self.colour) * (count - 1 - row), values.astype(np.float32)
+        windows = []
+        for offsets in np.linspace(0, hops, count) - np.arange(hops + 1)[:, None]:
+            rows = np.flatnonzero(abs(offsets) < 1)[::-1]
+            windows.append(np.cos(np.pi / 2 * offsets[rows, None], dtype=np.float32) * self.example[rows])
+        return windows
 
     def at(self, times: np.ndarray, seed: list[int], independent: bool = False) -> np.ndarray:
-        """(time, column), for times from zero. `independent` ones are whole numbers that label cases."""
-        lags, example = self._windowed
-        places = times * (len(self.colour) * len(self.example)) if independent else times / self.step
-        values = np.empty((len(times), self.example.shape[1]), np.float32)
-        length = max(VALUES_AT_ONCE // len(lags), 1)
-        for start in range(0, len(times), length):
-            whole, part = np.divmod(places[start : start + length, None], 1)
-            before, after = self._noise(whole.astype(int) + lags + np.arange(2)[:, None, None], seed)
-            lost = 2 * part * (1 - part) * (1 - self.persistence)  # of the variance, by interpolating
-            noise = before + part.astype(np.float32) * (after - before)
-            values[start : start + length] = noise @ example / np.sqrt(1 - lost)
-        return values
+        """(time, column), for times that ascend from zero. `independent` ones are the numbers of cases."""
+        stride = len(self.colour)
+        places = times * stride * len(self.example) if independent else times / self.step
+        chunk, place = np.divmod(np.floor(places).astype(int), CHUNK)
+        part = (places % 1)[:, None].astype(np.float32)
+        values = np.zeros((len(times), self.example.shape[1]), np.float32)
+        for rows in np.split(np.arange(len(times)), np.flatnonzero(np.diff(chunk)) + 1):
+            for number, window in enumerate(self._windows):
+                span = stride * len(window)
+                noise = self._noise([*seed, number], chunk[rows[0]], place[rows[-1]] + span + 1)
+                lagged = sliding_window_view(noise, span)[:, ::stride]
+                before, after = lagged[place[rows]], lagged[place[rows] + 1]
+                values[rows] += (before + part[rows] * (after - before)) @ window
+        lost = 2 * part * (1 - part) * (1 - self.persistence)  # of the variance, by interpolating
+        return values / np.sqrt(1 - lost, dtype=np.float32)
 
-    def _noise(self, places: np.ndarray, seed: list[int]) -> np.ndarray:
-        def white(chunk: int) -> np.ndarray:
-            return np.random.default_rng([*seed, chunk]).standard_normal(CHUNK, np.float32)
-
-        def coloured(chunk: int) -> np.ndarray:
-            reach = np.r_[white(chunk), white(chunk + 1)[: len(self.colour) - 1]]
-            return np.convolve(reach, self.colour, "valid")
-
-        chunk, within = np.divmod(places, CHUNK)
-        chunks = np.unique(chunk)
-        noise = np.array([coloured(number) for number in chunks.tolist()], np.float32)
-        return noise[np.searchsorted(chunks, chunk), within]
+    def _noise(self, seed: list[int], first_chunk: int, count: int) -> np.ndarray:
+        needed = count + len(self.colour) - 1
+        chunks = range(first_chunk, first_chunk + needed // CHUNK + 1)
+        white = [np.random.default_rng([*seed, chunk]).standard_normal(CHUNK, np.float32) for chunk in chunks]
+        return np.convolve(np.concatenate(white)[:needed], self.colour.astype(np.float32), "valid")

@@ -54,7 +54,7 @@ def refuse_counted_axes(table: pd.DataFrame, layout: Layout, source: str) -> Non
     columns = {axis: find_name(axis, table.columns) for axis in layout.axes}
     pairs = [(table[name].to_numpy(), layout.coords[axis].values) for axis, name in columns.items() if name]
     counted = all(is_counted(coarse) for coarse, _ in pairs)
-    if counted and any(abs(coarse.max() - fine.max()) > 1 for coarse, fine in pairs):
+    if counted and any(abs(fine.min()) >= 1 or abs(coarse.max() - fine.max()) >= 1 for coarse, fine in pairs):
         raise FullfieldError(
             f"{source} has no coordinates but 0, 1, 2..., so its points cannot be placed in the field. "
             "Give it coordinates, or its grid step with --spacing."
