@@ -1,4 +1,4 @@
-"""Filling the gaps of a field from the field itself."""
+"""Finding the spurious values of a field, and filling its gaps from the field itself."""
 
 from fullfield.methods.repair.filling import Filled, fill
 

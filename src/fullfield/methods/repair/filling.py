@@ -34,13 +34,24 @@ class Filled:
     error: dict[str, float]
 
 
-def fill(field: Field, *, std: bool = False, seed: int = 0) -> Filled:
-    """Fill the gaps. Points that never have a value stay masked, unless there is only one snapshot."""
-    if field.nbytes > MOST_BYTES:
+def is_too_large(field: Field) -> bool:
+    return field.nbytes > MOST_BYTES
+
+
+def check_size(field: Field) -> None:
+    if is_too_large(field):
         raise FullfieldError(
             f"{field.source} holds {field.nbytes / 2**30:.1f} GiB, and repair takes at most "
             f"{MOST_BYTES / 2**30:g} GiB. Repair some variables (--vars) or a stretch of time at once."
         )
+
+
+def fill(field: Field, *, std: bool = False, seed: int = 0, ignored: np.ndarray | None = None) -> Filled:
+    """Fill the gaps. Points that never have a value stay masked, unless there is only one snapshot.
+
+    The `ignored` (time, variable, point) values stay as they are, but nothing is learnt from them.
+    """
+    check_size(field)
     values = np.stack(field.read(), 1, dtype=field.dtype)
     valid = ~np.isnan(values)
     alive = valid.any((0, 2))[:, None] if len(field) == 1 else valid.any(0)
@@ -52,13 +63,15 @@ def fill(field: Field, *, std: bool = False, seed: int = 0) -> Filled:
             note(
                 f"{field.source} has one snapshot, so a body cannot be told from a gap; all holes are filled."
             )
-        anomalies, mean, scales = _standardised(values, valid)
-        error = _estimate(field, anomalies, variance, valid, gaps, np.random.default_rng(seed))
+        teaching = values if ignored is None else np.where(ignored, np.nan, values)
+        trusted = ~np.isnan(teaching)
+        anomalies, mean, scales = _standardised(teaching, trusted)
+        error = _estimate(field, anomalies, variance, trusted, ~trusted & alive, np.random.default_rng(seed))
         for v, scale in enumerate(scales):
-            known = values[:, v]
+            known = teaching[:, v]
             bounds = find_bounds(known, np.fmin.reduce(known, None), np.fmax.reduce(known, None))
             estimate = anomalies[:, v] * scale.astype(values.dtype) + mean[v]
-            np.copyto(known, estimate.clip(*bounds), where=gaps[:, v])
+            np.copyto(values[:, v], estimate.clip(*bounds), where=gaps[:, v])
     spread = None
     if std:
         units = np.where(alive, scales, np.nan).astype(values.dtype)

@@ -32,11 +32,11 @@ FAR_RANKS = 4, 6, 8, 10  # where the far points stand among the rim's, in order 
 ESSENTIAL = 6  # so many of each point's surroundings must fit in its piece
 
 
-def coordinates(layout: Layout) -> np.ndarray:
+def coordinates(layout: Layout, points: np.ndarray | slice = slice(None)) -> np.ndarray:
     """Positions for distances: a grid's axes count in their usual steps; periodic ones are circles."""
-    positions, units = layout.positions(), np.ones(len(layout.axes))
-    for axis, values in enumerate(positions.T if layout.is_grid else ()):
-        if len(steps := np.diff(np.unique(values))):
+    positions, units = layout.positions(points), np.ones(len(layout.axes))
+    for axis, name in enumerate(layout.axes if layout.is_grid else ()):
+        if len(steps := np.diff(np.unique(layout.coords[name].values.astype(float)))):
             units[axis] = np.median(steps)
     return kernels.embedded(
         positions, units, np.array([layout.periods.get(axis, 0.0) for axis in layout.axes])
