@@ -11,6 +11,9 @@ from fullfield import basis
 from fullfield.field import Field
 from fullfield.field.passes import Blocks, by_points
 from fullfield.messages import note
+from fullfield.methods.repair import fill, screening
+from fullfield.methods.repair.filling import is_too_large
+from fullfield.methods.repair.outliers import counted, find_outliers, without
 from fullfield.reduced.preparing import check_length
 from fullfield.reduced.repeats import repeats
 
@@ -23,20 +26,25 @@ def surveyed(
     seed: int,
     scratch: Path | None = None,
     distinct: bool = False,
+    keep_outliers: bool = False,
 ) -> Iterator[tuple[Blocks, basis.Survey]]:
-    """The field ready for passes, with gaps repaired, and its survey.
+    """The field ready for passes, with gaps and spurious values repaired, and its survey.
 
     `distinct` leaves out empty and repeated snapshots.
     """
     with by_points(field, scratch) as blocks:
-        survey = basis.survey(blocks, wanted, modes, seed)
+        if keep_outliers:
+            survey, suspect = basis.survey(blocks, wanted, modes, seed), False
+        else:
+            survey, suspect = _screened_survey(blocks, wanted, modes, seed)
         if distinct and (dropped := _uninformative(survey, field)).any():
             blocks = replace(blocks, field=blocks.field.select(np.flatnonzero(~dropped)))
             check_length(blocks.field)
             survey = basis.survey(blocks, wanted, modes, seed)
+        if suspect and (gappy := _without_outliers(blocks.field)):
+            blocks = Blocks(gappy)
+            survey = basis.survey(blocks, wanted, modes, seed)
         if survey.gaps:
-            from fullfield.methods.repair import fill
-
             filled = fill(blocks.field, seed=seed)
             note(
                 f"{field.source} has gaps ({filled.share:.1%} of its values), which are filled from the rest."
@@ -44,6 +52,40 @@ def surveyed(
             blocks = Blocks(filled.field)
             survey = replace(basis.survey(blocks, wanted, modes, seed), unfilled=survey)
         yield blocks, survey
+
+
+def as_truth(field: Field, seed: int) -> Field:
+    """Test snapshots, with gaps for their spurious values. They are judged apart from the training data."""
+    if is_too_large(field) or not screening.suspected_in(field, seed):
+        return field
+    return _without_outliers(replace(field, source=f"The test part of {field.source}")) or field
+
+
+def _screened_survey(blocks: Blocks, wanted: np.ndarray, modes: int, seed: int) -> tuple[basis.Survey, bool]:
+    """The survey, and whether some patches that it collects on the way seem to have spurious values."""
+    patches, points = screening.patches(blocks.field, seed), np.unique(wanted)
+    survey = basis.survey(blocks, np.union1d(points, patches), modes, seed)
+    rows = screening.sampled_rows(blocks.field, patches)
+    sample = replace(survey, values=survey.values[rows]).at(patches)
+    if len(points) < len(survey.points):
+        survey = replace(survey, points=points, values=survey.at(points))
+    return survey, screening.suspected(blocks.field.layout, patches, sample)
+
+
+def _without_outliers(field: Field) -> Field | None:
+    """The field with gaps for its spurious values; None if it stays as it is."""
+    if is_too_large(field):
+        note(
+            f"{field.source} seems to have spurious values, but is too large to repair, so they are kept. "
+            "Replace them first with `fullfield repair --outliers`, a stretch of time at once."
+        )
+        return None
+    field = field.loaded()
+    outliers = find_outliers(field)
+    if not outliers.any():
+        return None
+    note(f"{counted(field, outliers)}, which are treated as gaps; --keep-outliers takes them as true.")
+    return without(field, outliers)
 
 
 def _uninformative(survey: basis.Survey, field: Field) -> np.ndarray:

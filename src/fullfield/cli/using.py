@@ -68,9 +68,10 @@ def score(
 
 
 def repair(
-    data: Annotated[str, Argument(metavar="DATA", help="Fields with gaps.")],
+    data: Annotated[str, Argument(metavar="DATA", help="Fields with gaps or spurious vectors.")],
     output: o.Output,
     std: Annotated[bool, Option("--std", help="Add error bars: u_std for u.")] = False,
+    outliers: Annotated[bool, Option("--outliers", help="Replace spurious vectors too.")] = False,
     seed: o.Seed = 0,
     json: o.Json = False,
     dims: o.Dims = None,
@@ -84,12 +85,13 @@ def repair(
 
     \b
     fullfield repair 'piv/*.vec' --dt 0.1 --std -o filled.nc
+    fullfield repair raw.nc --outliers -o clean.nc
     """
     from fullfield.io.fields.formats import check_writable, write_field
 
     check_writable(output, [data])
     gappy = o.opened(data, locals())
-    field = ff.repair(gappy, std=std, seed=seed)
+    field = ff.repair(gappy, std=std, outliers=outliers, seed=seed)
     write_field(field, output, [data])
     for name in gappy.data_vars:
         if (negative := int((field[name] < 0).sum())) and not (gappy[name] < 0).any():
@@ -102,11 +104,12 @@ def repair(
         ", ".join(f"{name} {error:.3g}%" for name, error in errors.items()),
     )
     if json:
-        o.show({"filled": share, "error_percent": errors}, json)
+        o.show({"filled": share, "outliers": field.attrs["outlier_share"], "error_percent": errors}, json)
     else:
+        sought = "gaps or spurious values" if outliers else "gaps"
         done = (
             f"Filled {share:.2%} of the values; expected error of the fluctuations: {expected}."
             if share
-            else "No gaps."
+            else f"No {sought}."
         )
         print(done, "Points that never have a value stay masked.")

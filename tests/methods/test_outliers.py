@@ -1,0 +1,215 @@
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+from flows import blobs, duct_cases, ducts, error, front, plume, rings, turbulence, wake
+from scipy.ndimage import maximum_filter
+from typer.testing import CliRunner
+
+import fullfield as ff
+from fullfield import basis
+from fullfield.api import surveys
+from fullfield.cli import app
+from fullfield.field import Field
+from fullfield.methods.repair import filling, screening
+from fullfield.methods.repair.neighbours import Neighbours, median
+from fullfield.methods.repair.outliers import find_outliers
+
+TIMES = np.arange(40) * 0.7
+
+
+def vortices(count=40, core=2.5, seed=0):
+    """Lamb-Oseen vortices in a stream, anywhere in each snapshot. The `core` is a radius in cells."""
+    rng, (x, y) = np.random.default_rng(seed), np.mgrid[:30, :20]
+    centres = rng.uniform(0, (30, 20), (3, count, 2)) @ [1, 1j]
+    offset = x + 1j * y - centres[..., None, None]
+    swirl = -4j * core * np.expm1(-(abs(offset / core) ** 2)) / offset.conj()
+    velocity, dims = 5 + np.tensordot([1, -1, 1], swirl, 1), ("time", "x", "y")
+    coords = {"time": np.arange(count * 1.0), "x": x[:, 0] * 1.0, "y": y[0] * 1.0}
+    return xr.Dataset({"u": (dims, velocity.real), "v": (dims, velocity.imag)}, coords)
+
+
+def spoilt(data, share=0.02, kind="wild", width=1, seed=1):
+    """The data with spurious vectors, in clusters of that `width`, and where they are."""
+    rng, shape = np.random.default_rng(seed), data.u.shape
+    bad = maximum_filter(rng.random(shape) < share / width**2, width, axes=(-2, -1))
+    wrong = {
+        "wild": lambda a: a.mean().item() + a.std().item() * rng.uniform(-10, 10, shape),
+        "zero": lambda a: 0,
+        "moderate": lambda a: a + 1.5 * a.std("time").mean().item() * rng.choice([-1, 1], shape),
+        "only u": lambda a: a + 5 * (a.name == "u"),
+    }[kind]
+    return data.map(lambda a: a.where(~bad | a.isnull(), wrong(a))), bad
+
+
+def values_of(data):
+    return np.stack(Field.of(data).read(), 1)
+
+
+def check(raw, clean):
+    """Nearly all the harm is found, and next to nothing else."""
+    field, harm = Field.of(raw), np.nan_to_num(values_of(raw) - values_of(clean)) ** 2
+    found = find_outliers(field)
+    assert screening.suspected_in(field)
+    assert harm[found].sum() > 0.97 * harm.sum()
+    assert found[(harm == 0).all(1, keepdims=True).repeat(harm.shape[1], 1)].mean() < 1e-3
+    assert not found[np.isnan(values_of(raw))].any()
+    return found
+
+
+def hot_spot(when, moving=False):
+    data, rows = turbulence(64), np.arange(64)
+    data.u.values[rows, rows % 24 if moving else 9, 6] += 20 * when
+    return data
+
+
+def noisy(data, level):
+    rng = np.random.default_rng(2)
+    return data.map(lambda a: a + level * rng.normal(size=a.shape))
+
+
+@pytest.mark.parametrize(
+    "share, kind, width",
+    [(0.001, "wild", 1), (0.1, "wild", 1), (0.05, "wild", 3), (0.05, "zero", 3), (0.02, "moderate", 1)],
+)
+def test_spurious_vectors_are_found(share, kind, width):
+    check(spoilt(vortices(), share, kind, width)[0], vortices())
+
+
+def test_a_sound_component_is_kept():
+    assert not check(spoilt(vortices(), kind="only u")[0], vortices())[:, 1].any()
+
+
+def test_they_are_found_among_gaps_masks_and_noise():
+    clean = noisy(vortices(), 0.1)
+    clean = clean.where(np.random.default_rng(3).random(clean.u.shape) > 0.15)
+    clean = clean.where(np.hypot(clean.x - 9, clean.y - 9) > 3).where(clean.time != 7)
+    check(spoilt(clean)[0], clean)
+
+
+def test_they_are_found_in_a_shuffled_list_of_points():
+    def listed(data):
+        order = np.random.default_rng(0).permutation(600)
+        return data.stack(point=("x", "y")).reset_index("point").isel(point=order)
+
+    check(listed(spoilt(vortices())[0]), listed(vortices()))
+
+
+def test_they_are_found_in_a_volume():
+    clean = xr.concat(rings(1, shape=(14, 14, 14), thickness=0.25), "time")
+    check(spoilt(clean)[0], clean)
+
+
+def test_a_shock_and_a_hot_spot_survive_among_spurious_values():
+    clean = front(64)
+    clean["u"] = (clean.u > 0.5) + 0.1 * clean.u
+    clean.u[:, 20, 8] += np.random.default_rng(0).uniform(5, 9, 64)
+    check(spoilt(clean)[0], clean)
+
+
+CLEAN = {
+    "coarse vortices": lambda: vortices(core=1),
+    "shock": lambda: (front(40) > 0.5) * 1.0,
+    "thin rings": lambda: rings(4, thickness=0.03),
+    "blobs": lambda: blobs(64),
+    "plume": lambda: plume(64),
+    "plume, not resolved in time": lambda: plume(400).isel(time=slice(None, None, 7)) ** 3,
+    "family": lambda: ducts(duct_cases(12)),
+    "noise": lambda: noisy(wake(TIMES), 0.3),
+    "steady hot spot": lambda: hot_spot(1),
+    "rare hot spot": lambda: hot_spot(np.arange(64) % 7 == 0),
+    "moving hot spot": lambda: hot_spot(1, moving=True),
+    "constant": lambda: 0 * wake(TIMES),
+    "empty": lambda: np.nan * wake(TIMES),
+    "tiny": lambda: wake(TIMES).isel(x=slice(3), y=slice(2)),
+}
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", CLEAN)
+def test_real_structures_are_never_spurious(name):
+    field = Field.of(CLEAN[name]())
+    assert not screening.suspected_in(field)
+    assert not find_outliers(field, rare=True).any()
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_patches_of_a_large_field_show_its_population(listed):
+    clean = wake(TIMES, x=np.linspace(0, 6, 150), y=np.linspace(-1, 1, 70))
+    for data, expected in (clean, False), (spoilt(clean, 0.001)[0], True):
+        field = Field.of(data.stack(point=("x", "y")).reset_index("point") if listed else data)
+        assert len(screening.patches(field)) < field.layout.size / 2
+        assert screening.suspected_in(field) == expected
+
+
+def test_the_median_agrees_with_numpy():
+    values = np.random.default_rng(0).normal(size=(50, 9))
+    values[values > 0.8] = np.nan
+    assert median(values) == pytest.approx(np.nanmedian(values, 1))
+
+
+def test_kriging_follows_a_smooth_field_past_missing_neighbours():
+    positions = np.random.default_rng(0).random((900, 2))
+    truth = np.sin(3 * positions @ [[1.0], [2.0]]).T
+    hidden = np.random.default_rng(1).random(truth.shape) < 0.2
+    mean, std = Neighbours.of(positions).kriged(np.where(hidden, np.nan, truth), hidden)
+    assert np.sqrt(np.mean((mean - truth[hidden]) ** 2)) < 0.01
+    assert (abs(mean - truth[hidden]) < 3 * std).mean() > 0.95
+
+
+def test_repair_replaces_them_only_if_asked_and_never_learns_from_them(caplog):
+    clean = wake(TIMES)
+    raw, bad = spoilt(clean)
+    gaps = (np.random.default_rng(5).random(bad.shape) < 0.03) & ~bad
+    kept, replaced = (ff.repair(raw.where(~gaps), std=True, outliers=asked) for asked in (False, True))
+    assert "kept but not learnt from" in caplog.text and "which are replaced" in caplog.text
+    assert (kept.u.values == raw.u.values)[~gaps].all() and not kept.u_std.values[~gaps].any()
+    assert abs(kept.u - clean.u).values[gaps].max() < 0.05
+    assert (replaced.u.values == raw.u.values)[~gaps & ~bad].all()
+    assert error(replaced, clean) < 0.05 * error(raw, clean)
+    assert kept.outlier_share == pytest.approx(bad.mean(), rel=0.05)
+    assert (kept.filled_share, replaced.filled_share) == pytest.approx(
+        (gaps.mean(), (gaps | bad).mean()), 0.05
+    )
+
+
+def test_the_command_replaces_even_a_single_one(tmp_path):
+    raw = wake(TIMES)
+    raw.u[11, 15, 6] = 30
+    raw.to_netcdf(tmp_path / "raw.nc")
+    line = ["repair", str(tmp_path / "raw.nc"), "--outliers", "--json", "-o", str(tmp_path / "clean.nc")]
+    assert json.loads(CliRunner().invoke(app, line).stdout)["outliers"] == pytest.approx(0.5 / raw.u.size)
+    assert abs(xr.load_dataset(tmp_path / "clean.nc").u - wake(TIMES).u).max() < 0.05
+
+
+def test_a_fit_takes_them_neither_for_truth_nor_for_readings(train, later, lattice, readings, caplog):
+    model = ff.fit(spoilt(train)[0], lattice)
+    assert "spurious value(s) of u, v" in caplog.text
+    assert error(model.reconstruct(readings), later) < 2
+    assert model.validation.error < 2
+
+
+def survey_of(data, **options):
+    with surveys.surveyed(Field.of(data), np.arange(0, 400, 3), 20, 0, **options) as (_, survey):
+        return survey
+
+
+def test_they_set_no_bounds_unless_they_are_kept():
+    raw = spoilt(wake(TIMES))[0]
+    assert survey_of(raw).extremes == pytest.approx(survey_of(wake(TIMES)).extremes, abs=0.3)
+    assert survey_of(raw, keep_outliers=True).extremes[0, 1] == raw.u.max()
+
+
+def test_clean_data_gets_one_pass_and_the_same_survey(monkeypatch):
+    plain, passes, survey = survey_of(wake(TIMES), keep_outliers=True), [], basis.survey
+    monkeypatch.setattr(basis, "survey", lambda *given: passes.append(1) or survey(*given))
+    screened = survey_of(wake(TIMES))
+    assert len(passes) == 1
+    assert np.array_equal(screened.values, plain.values) and np.array_equal(screened.scores, plain.scores)
+
+
+def test_data_too_large_to_repair_is_not_refused(monkeypatch, caplog):
+    monkeypatch.setattr(filling, "MOST_BYTES", 1000)
+    assert not survey_of(spoilt(wake(TIMES))[0]).gaps
+    assert "too large to repair" in caplog.text
