@@ -41,14 +41,15 @@ def surveyed(
             blocks = replace(blocks, field=blocks.field.select(np.flatnonzero(~dropped)))
             check_length(blocks.field)
             survey = basis.survey(blocks, wanted, modes, seed)
+        had_gaps = survey.gaps
         if suspect and (gappy := _without_outliers(blocks.field)):
             blocks = Blocks(gappy)
             survey = basis.survey(blocks, wanted, modes, seed)
         if survey.gaps:
             filled = fill(blocks.field, seed=seed)
-            note(
-                f"{field.source} has gaps ({filled.share:.1%} of its values), which are filled from the rest."
-            )
+            if had_gaps:
+                share = f"{filled.share:.1%} of its values"
+                note(f"{field.source} has gaps ({share}), which are filled from the rest.")
             blocks = Blocks(filled.field)
             survey = replace(basis.survey(blocks, wanted, modes, seed), unfilled=survey)
         yield blocks, survey
