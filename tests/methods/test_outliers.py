@@ -213,3 +213,12 @@ def test_data_too_large_to_repair_is_not_refused(monkeypatch, caplog):
     monkeypatch.setattr(filling, "MOST_BYTES", 1000)
     assert not survey_of(spoilt(wake(TIMES))[0]).gaps
     assert "too large to repair" in caplog.text
+
+
+def test_test_snapshots_are_cleaned_apart_from_the_fit(train, lattice):
+    raw = xr.concat([train.isel(time=slice(60)), spoilt(train)[0].isel(time=slice(60, None))], "time")
+    cleaned, kept = (
+        ff.fit(raw, lattice, split="60,0", keep_outliers=keep).validation for keep in (False, True)
+    )
+    assert np.array_equal(cleaned.sums, kept.sums, equal_nan=True)
+    assert cleaned.test[:, 1].sum() < 0.01 * kept.test[:, 1].sum()

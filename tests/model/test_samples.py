@@ -107,6 +107,7 @@ def test_they_are_written(sparse, tmp_path, suffix):
 
 def test_data_larger_than_memory_gives_the_same_samples(tmp_path, monkeypatch):
     train, test = halves(turbulence(100), 80)
+    train.u[40] = np.nan  # left out, so the rows in use are not those of the copy on disk
     sensors = scattered(train, 6)
     expected = ff.fit(train, sensors).reconstruct(ff.sample(test, sensors), samples=2)
     monkeypatch.setattr(passes, "MEMORY_BYTES", 0)

@@ -18,7 +18,7 @@ from fullfield.api.cases import CaseSource, as_family
 from fullfield.api.data import Data, Names, SensorSource, as_field
 from fullfield.api.recordings import by_case, readings_during, records_of
 from fullfield.api.scoring import compare
-from fullfield.api.surveys import surveyed
+from fullfield.api.surveys import as_truth, surveyed
 from fullfield.field import Field
 from fullfield.field.clock import usual_step
 from fullfield.field.passes import cluster
@@ -62,6 +62,7 @@ def fit(
     vars: Names = None,
     during: Times | None = None,
     time_scale: float = 1.0,
+    keep_outliers: bool = False,
     store: str | PathLike[str] | None = None,
     scratch: str | PathLike[str] | None = None,
     scheduler: str | None = None,
@@ -78,7 +79,7 @@ def fit(
     store that takes the model, basis first, for a basis too large for memory. `scratch` is a
     folder for a working copy of large data that is stored by snapshots. `effort` is "quick" for no
     network, "normal" or "thorough". `modes` caps the basis, and `without` names experts to leave out; the
-    other `options` are the settings of `svdnet`.
+    other `options` are the settings of `svdnet`. Spurious values count as gaps, unless `keep_outliers`.
     """
     start = time.perf_counter()
     _check_options(method, options)
@@ -109,7 +110,7 @@ def fit(
     recorded = None if readings is None else records_of(readings, field, used, channels, time_scale)
     folder = Path(scratch) if scratch else Path(store).absolute().parent if store else None
     with cluster(scheduler), _destination(store) as draft:
-        job = _Job(field.select(used), channels, recorded, noise, seed, folder, draft, family)
+        job = _Job(field.select(used), channels, recorded, noise, seed, folder, draft, family, keep_outliers)
         if method == "svdnet":
             model = job.svdnet(n_train, svdnet.Options(seed=seed, **options))
         else:
@@ -117,7 +118,7 @@ def fit(
             model = job.auto(axis, **options)
         validation = replace(model.validation, seconds=time.perf_counter() - start)
         if tested.start < tested.stop:
-            test = field.select(tested)
+            test = field.select(tested) if keep_outliers else as_truth(field.select(tested), seed)
             runs = [test.select(np.flatnonzero(test.runs == label)) for label in np.unique(test.runs)]
             found = (
                 model.reconstruct(readings_during(run, model, sensors, readings, time_scale, seed, family))
@@ -192,6 +193,7 @@ class _Job:
     scratch: Path | None
     store: Path | None  # which takes the arrays that are as large as the field
     cases: Cases | None
+    keep_outliers: bool
 
     def _allocate(self, name: str) -> basis.Allocate | None:
         return partial(stores.allocate, self.store, name=name) if self.store else None
@@ -219,7 +221,10 @@ class _Job:
         plan = Plan.of(field, self.channels.probe.points[self.channels.placed], periodic, self.seed)
         wanted = np.union1d(plan.wanted, self.channels.probe.points)
         most = modes or basis.MOST_MODES
-        with surveyed(field, wanted, most, self.seed, self.scratch, distinct=True) as (blocks, survey):
+        surveying = surveyed(
+            field, wanted, most, self.seed, self.scratch, distinct=True, keep_outliers=self.keep_outliers
+        )
+        with surveying as (blocks, survey):
             channels, _ = self._observed(survey)
             recorded = self._recorded_during(blocks.field)
             cases = self.cases and self.cases.of_runs(blocks.field.runs)
@@ -247,7 +252,8 @@ class _Job:
         svdnet.lattice_of(self.channels, self.field.layout)
         points = basis.fair_sample(self.field, self.seed)
         wanted = np.union1d(points, self.channels.probe.points)
-        with surveyed(self.field, wanted, 1, self.seed, self.scratch) as (blocks, survey):
+        surveying = surveyed(self.field, wanted, 1, self.seed, self.scratch, keep_outliers=self.keep_outliers)
+        with surveying as (blocks, survey):
             mean = basis.project(blocks, survey.scores[:, :0], survey.varying)
             channels, readings = self._observed(survey)
             if self.recorded:

@@ -63,6 +63,7 @@ def place(
     periodic: Names = None,
     vars: Names = None,
     during: Times | None = None,
+    keep_outliers: bool = False,
     scratch: str | PathLike[str] | None = None,
     scheduler: str | None = None,
     seed: int = 0,
@@ -107,10 +108,10 @@ def place(
     shift = shift_for(field, max(most if n else 0, USUAL_SENSORS))
     wanted = np.union1d(wanted, layout.beside(wanted, shift)) if shift else wanted
     folder = Path(scratch) if scratch else None
-    with (
-        cluster(scheduler),
-        surveyed(field, wanted, basis.MOST_MODES, seed, folder, distinct=True) as (blocks, survey),
-    ):
+    surveying = surveyed(
+        field, wanted, basis.MOST_MODES, seed, folder, distinct=True, keep_outliers=keep_outliers
+    )
+    with cluster(scheduler), surveying as (blocks, survey):
         levels = noise_levels(noise, variables, survey.scales)
         levels = np.pad(levels, (0, len(layout.variables) - len(variables)), constant_values=np.nan)
         pool = Pool(blocks.field, survey, offer, rules, levels, sample, weights, seed)

@@ -38,7 +38,7 @@ def surveyed(
         else:
             survey, suspect = _screened_survey(blocks, wanted, modes, seed)
         if distinct and (dropped := _uninformative(survey, field)).any():
-            blocks = replace(blocks, field=blocks.field.select(np.flatnonzero(~dropped)))
+            blocks = blocks.select(np.flatnonzero(~dropped))
             check_length(blocks.field)
             survey = basis.survey(blocks, wanted, modes, seed)
         had_gaps = survey.gaps

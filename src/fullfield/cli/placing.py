@@ -39,6 +39,7 @@ def place(
     cases: o.CaseFile = None,
     known: o.Known = None,
     periodic: o.Periodic = None,
+    keep_outliers: o.KeepOutliers = False,
     report: o.Report = None,
     scheduler: o.Scheduler = None,
     seed: o.Seed = 0,
@@ -78,7 +79,9 @@ def place(
 
         check_report(report, inputs, output)
     runs = o.all_opened(data, arguments)
-    shared = {name: arguments[name] for name in ("cases", "known", "periodic", "during", "seed")}
+    shared = {
+        name: arguments[name] for name in ("cases", "known", "periodic", "during", "keep_outliers", "seed")
+    }
     placement = ff.place(
         runs,
         n,

@@ -47,6 +47,7 @@ Quantity = Annotated[
 Limit = Annotated[
     list[str] | None, text("NAME=VALUE", "Add the chance that this quantity is over the value.")
 ]
+KeepOutliers = Annotated[bool, Option("--keep-outliers", help="Take spurious values in the data as true.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Report = Annotated[str | None, text("FILE.html", "Also write a self-contained report.")]
 

@@ -12,6 +12,7 @@ from fullfield.api.data import Data, SensorSource, as_field
 from fullfield.api.fitting import fit, split_rows
 from fullfield.api.recordings import readings_during
 from fullfield.api.scoring import Score, compare
+from fullfield.api.surveys import as_truth
 from fullfield.field import Field
 from fullfield.field.clock import nearest
 from fullfield.messages import FullfieldError, log
@@ -57,8 +58,10 @@ def held_out(
         model = _refit(field.select(slice(rows[0])), sensors, options)
         how = f"{REFITTED[type(result)]} that left out the last {len(rows)} of {used.stop}."
     record = field.select(_of_last_run(field, rows))
-    truth = record.select(np.unique([len(record) // 2, len(record) - 1])).loaded()
     with _quiet():
+        if not options.get("keep_outliers"):
+            record = as_truth(record, options.get("seed", 0))
+        truth = record.select(np.unique([len(record) // 2, len(record) - 1])).loaded()
         table = readings_during(
             record, model, sensors, cases=cases, **{k: options[k] for k in READING_OPTIONS if k in options}
         )
