@@ -41,6 +41,11 @@ class Stretch(NamedTuple):
     estimator: Callable[[], Callable[[slice], np.ndarray]]
 
 
+def as_rms(std: np.ndarray, usual_error: np.ndarray) -> np.ndarray:
+    """The size to draw errors with, where the held-out ones had that RMS."""
+    return np.clip(usual_error, RMS_RANGE[0] * std, RMS_RANGE[1] * std)
+
+
 def rows_to_keep(layout: Layout) -> int:
     return int(np.clip(KEPT_VALUES // (layout.size * len(layout.variables)), *KEPT_ROWS))
 
@@ -49,7 +54,6 @@ def rows_to_keep(layout: Layout) -> int:
 class Correlation:
     errors: Surrogate
     patterns: Any  # (column of `errors`, variable, point), in memory or in a Zarr store
-    gains: np.ndarray  # by variable: the RMS of the held-out errors over their std
     flow: Surrogate  # its patterns are the basis's modes
 
     @classmethod
@@ -79,20 +83,19 @@ class Correlation:
         coefficients = coefficients[: max(FLOW_ROWS, 2 * coefficients.shape[1])]
         flow = _nearest_orthonormal(coefficients * _fading(len(coefficients), field.step)[:, None])
         in_time = partial(Surrogate.of, step=field.step)
-        return cls(in_time(example), patterns, _gains(errors, std), in_time(flow))
+        return cls(in_time(example), patterns, in_time(flow))
 
     def paced_by(self, record: Record) -> Self:
         """With the spectrum of the readings, for whatever happens between snapshots that are far apart."""
         errors, flow = (part.paced_by(record.values, record.step) for part in (self.errors, self.flow))
         return replace(self, errors=errors, flow=flow)
 
-    def usual_variance(self, points: Points) -> np.ndarray:
-        """(variable, point): the mean square of the held-out errors."""
-        return np.square(self.patterns[:, :, points], dtype=float).sum(0)
+    def usual_error(self, points: Points) -> np.ndarray:
+        """(variable, point): the RMS of the held-out errors."""
+        return _norm(self.patterns[:, :, points])
 
     def like_errors(self, points: Points) -> np.ndarray:
-        patterns = self.patterns[:, :, points]
-        return _of_unit_variance(patterns) * self.gains[:, None].astype(patterns.dtype)
+        return _of_unit_variance(self.patterns[:, :, points])
 
     @staticmethod
     def like_flow(basis: Basis, points: Points) -> np.ndarray:
@@ -103,7 +106,7 @@ class Correlation:
             name: {"example": part.example, "step": part.step, "colour": part.colour}
             for name, part in (("errors", self.errors), ("flow", self.flow))
         }
-        return series | {"patterns": self.patterns, "gains": self.gains}
+        return series | {"patterns": self.patterns}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
@@ -111,7 +114,7 @@ class Correlation:
             Surrogate(part["example"], part["step"], part["colour"])
             for part in (tree["errors"], tree["flow"])
         )
-        return cls(errors, tree["patterns"], tree["gains"], flow)
+        return cls(errors, tree["patterns"], flow)
 
 
 def _add_errors(
@@ -129,12 +132,6 @@ def _fading(count: int, step: float) -> np.ndarray:
     edge = min(EDGE, count // 4) if step > 0 else 0
     from_end = np.minimum(np.arange(count), np.arange(count)[::-1])
     return np.sin(np.pi / 2 * ((from_end + 1) / (edge + 1)).clip(max=1)) ** 2
-
-
-def _gains(errors: np.ndarray, std: np.ndarray) -> np.ndarray:
-    known = np.isfinite(errors + std)
-    found, stated = (np.square(part, dtype=float).sum((0, 2), where=known) for part in (errors, std))
-    return np.sqrt(np.divide(found, stated, out=np.ones_like(found), where=stated > 0)).clip(*RMS_RANGE)
 
 
 def _row_sizes(std: np.ndarray) -> np.ndarray:
@@ -159,5 +156,8 @@ def _nearest_orthonormal(columns: np.ndarray) -> np.ndarray:
 
 def _of_unit_variance(patterns: np.ndarray) -> np.ndarray:
     """Scaled so that their squares sum to one at each site, unless all are zero there."""
-    norm = np.sqrt(np.einsum("k...,k...->...", patterns, patterns, dtype=float))
-    return patterns / norm.clip(np.finfo(patterns.dtype).tiny).astype(patterns.dtype)
+    return patterns / _norm(patterns).clip(np.finfo(patterns.dtype).tiny)
+
+
+def _norm(patterns: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("k...,k...->...", patterns, patterns, dtype=float)).astype(patterns.dtype)

@@ -13,7 +13,7 @@ from scipy.special import ndtr
 
 from fullfield.basis import Basis
 from fullfield.field import Layout
-from fullfield.methods.correlation import Correlation
+from fullfield.methods.correlation import Correlation, as_rms
 from fullfield.methods.protocol import Estimate, Points, StdParts
 from fullfield.model.cubature import NODES, nodes_for
 from fullfield.model.quantities import Quantity
@@ -41,7 +41,7 @@ class Tile:
     points: np.ndarray
     places: np.ndarray  # in the block
     weights: np.ndarray
-    usual_variance: float  # of the held-out errors, summed over the points
+    usual_error: np.ndarray  # the RMS on held-out snapshots
 
 
 # For each part of the std that is not nil: its (row, point) size, and what makes its (point, k) shapes.
@@ -82,7 +82,7 @@ class Gauge:
             first, end = np.searchsorted(points, [block[0], block[-1] + 1])
             for start in range(first, end, NODES):
                 own = slice(start, min(start + NODES, end))
-                usual = self.correlation.usual_variance(points[own])[quantity.variable].sum()
+                usual = self.correlation.usual_error(points[own])[quantity.variable]
                 yield Tile(quantity, points[own], np.searchsorted(block, points[own]), weights[own], usual)
 
     def _measure(self, estimate: Estimate, rows: np.ndarray) -> np.ndarray:
@@ -91,11 +91,9 @@ class Gauge:
             mean, std = estimate.mean(rows, points), estimate.std_parts(rows, points)
             for tile in tiles:
                 own = np.s_[:, tile.quantity.variable, tile.places]
-                terms: Terms = {
-                    part: (size[own], partial(self._kept_shapes, tile, part))
-                    for part, size in std._asdict().items()
-                    if size is not None
-                }
+                sizes = {part: size[own] for part, size in std._asdict().items() if size is not None}
+                sizes["validated"] = as_rms(sizes["validated"], tile.usual_error)
+                terms: Terms = {part: (sizes[part], partial(self._kept_shapes, tile, part)) for part in sizes}
                 totals[tile.quantity.name].add(mean[own], terms, tile)
         return np.vstack([total.summary(estimate, rows) for total in totals.values()])
 
@@ -145,7 +143,7 @@ class _Extreme:
         squares = {part: np.square(size) for part, (size, _) in terms.items()}
         for part, square in squares.items():
             self.variances[part] += square.sum(1)
-        self.usual_variance += tile.usual_variance
+        self.usual_variance += np.square(tile.usual_error, dtype=float).sum()
         mean, std = self.sign * mean, np.sqrt(sum(squares.values()))
         self.of_estimate = np.maximum(self.of_estimate, mean.max(1))
         self.floor = np.maximum(self.floor, (mean - REACH_DOWN * std).max(1))

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from fullfield.basis import Basis, product
-from fullfield.methods.correlation import Correlation
+from fullfield.methods.correlation import Correlation, as_rms
 from fullfield.methods.protocol import Estimate, Points
 from fullfield.model.sites import EAGER_BYTES, Sites
 from fullfield.numerics.bounds import censored
@@ -71,6 +71,7 @@ class Sampler:
     ) -> list[np.ndarray]:
         """A (row, variable, point) array for each sample. The `bounds` are (2, row, variable, 1)."""
         correlation, std = self.correlation, self.estimate.std_parts(rows, points)
+        std = std._replace(validated=as_rms(std.validated, correlation.usual_error(points)))
         like_errors = correlation.like_errors(points)
         like_flow = None if std.unread is None else correlation.like_flow(self.basis, points)
         bounded = np.flatnonzero(np.isfinite(bounds).any((0, 1, 3)))
