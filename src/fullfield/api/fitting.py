@@ -269,7 +269,8 @@ class _Job:
             correlation = Correlation.learn(
                 blocks,
                 [Stretch(rows, lambda: partial(estimate.mean, own))],
-                survey.at(points)[rows] - estimate.mean(own, points),
+                estimate.mean(own, points),
+                (survey.unfilled or survey).at(points)[rows],
                 estimate.std(own, points),
                 survey.scores[:, :0],
                 self._allocate(stores.PATTERNS),

@@ -18,6 +18,7 @@ from fullfield.field import Layout
 from fullfield.field.passes import Blocks
 from fullfield.io.output import uninterrupted
 from fullfield.messages import track
+from fullfield.methods.extremes import Rises
 from fullfield.methods.protocol import Points, Tree
 from fullfield.numerics.gaussian import TINY
 from fullfield.numerics.surrogate import Surrogate
@@ -55,23 +56,30 @@ class Correlation:
     errors: Surrogate
     patterns: Any  # (column of `errors`, variable, point), in memory or in a Zarr store
     flow: Surrogate  # its patterns are the basis's modes
+    rises: Rises
 
     @classmethod
     def learn(
         cls,
         blocks: Blocks,
         stretches: Sequence[Stretch],
-        errors: np.ndarray,
+        estimate: np.ndarray,
+        truth: np.ndarray,
         std: np.ndarray,
         coefficients: np.ndarray,
         allocate: Allocate | None = None,
     ) -> Self:
-        """`errors` and `std` are those of the stretches' rows, in order, on a sample of the points.
+        """`estimate`, `truth` and `std` are those of the stretches' rows, in order, on a sample of the points.
         `coefficients` are those of the basis in training."""
         field = blocks.field
         fading = np.concatenate([_fading(len(stretch.rows), field.step) for stretch in stretches])
         weights = fading / np.linalg.norm(fading) / _row_sizes(std)
-        example = _leading_series(np.nan_to_num(errors) * weights[:, None, None])
+        errors = np.nan_to_num(truth - estimate) * weights[:, None, None].astype(estimate.dtype)
+        like_errors = _of_unit_variance(errors)
+        example, rises = (
+            _leading_series(like_errors),
+            Rises.learn(estimate, truth, as_rms(std, _norm(errors)), like_errors),
+        )
         shape = example.shape[1], len(field.layout.variables), field.layout.size
         patterns = (
             allocate(shape, field.dtype, blocks.ranges[0].stop) if allocate else np.zeros(shape, field.dtype)
@@ -83,7 +91,7 @@ class Correlation:
         coefficients = coefficients[: max(FLOW_ROWS, 2 * coefficients.shape[1])]
         flow = _nearest_orthonormal(coefficients * _fading(len(coefficients), field.step)[:, None])
         in_time = partial(Surrogate.of, step=field.step)
-        return cls(in_time(example), patterns, in_time(flow))
+        return cls(in_time(example), patterns, in_time(flow), rises)
 
     def paced_by(self, record: Record) -> Self:
         """With the spectrum of the readings, for whatever happens between snapshots that are far apart."""
@@ -106,7 +114,10 @@ class Correlation:
             name: {"example": part.example, "step": part.step, "colour": part.colour}
             for name, part in (("errors", self.errors), ("flow", self.flow))
         }
-        return series | {"patterns": self.patterns}
+        return series | {
+            "patterns": self.patterns,
+            "rises": {"gain": self.rises.gain, "allowance": self.rises.allowance},
+        }
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
@@ -114,7 +125,7 @@ class Correlation:
             Surrogate(part["example"], part["step"], part["colour"])
             for part in (tree["errors"], tree["flow"])
         )
-        return cls(errors, tree["patterns"], flow)
+        return cls(errors, tree["patterns"], flow, Rises(tree["rises"]["gain"], tree["rises"]["allowance"]))
 
 
 def _add_errors(
@@ -142,8 +153,8 @@ def _row_sizes(std: np.ndarray) -> np.ndarray:
 
 
 def _leading_series(errors: np.ndarray) -> np.ndarray:
-    """The POD in time, with every variable and point counting alike."""
-    flat = _of_unit_variance(errors).reshape(len(errors), -1).astype(float)
+    """Their POD in time."""
+    flat = errors.reshape(len(errors), -1).astype(float)
     energy, vectors = np.linalg.eigh(flat @ flat.T)
     needed = max((np.cumsum(energy) > NEGLIGIBLE * energy.sum()).sum(), 1)
     return vectors[:, ::-1][:, :needed]

@@ -9,11 +9,12 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from fullfield.basis import Basis
 from fullfield.field import Layout
 from fullfield.methods.correlation import Correlation, as_rms
+from fullfield.methods.extremes import Rises
 from fullfield.methods.protocol import Estimate, Points, StdParts
 from fullfield.model.cubature import NODES, nodes_for
 from fullfield.model.quantities import Quantity
@@ -22,15 +23,15 @@ from fullfield.numerics.gaussian import TINY
 DRAWS = 400  # put a chance within 0.025, and a std within 5%
 # A point cannot hold the maximum if, so many std up, it is still under another that is so many down.
 REACH_UP, REACH_DOWN = 4, 2
-# Draws raise a maximum above the estimate's own. Real errors are not Gaussian, so a share of that rise is
-# added to its std. Where the error bars go beyond validation they are mere caution, and the truth may lie
-# anywhere along the rise: the value is then put halfway, and the share is larger.
-VALIDATED_SHARE, UNFAMILIAR_SHARE = 0.2, 0.35
+# Error bars that go beyond validation are mere caution, and a maximum may lie anywhere from the estimate's
+# own to that of the draws. It is put halfway, with both ends inside its band; see `methods.extremes`.
+UNFAMILIAR_GAIN, UNFAMILIAR_ALLOWANCE = 0.5, 0.35
 USUAL_RANGE = 2  # times the held-out variance, up to which validation speaks for an error bar
 ROUNDING = 1e-6  # of the values in a sum, or of an extreme's range: single precision, after some operations
 BASIS_VALUES, FIELD_VALUES = 2**26, 2**24  # in memory at once
 FEWEST_ROWS = 32  # to share the work of preparing a block of points
 KEPT_TILES = 64  # up to 0.4 GB of patterns or draws, so that a stream need not make them for every row
+_QUANTILES = ndtri((np.arange(DRAWS) + 0.5) / DRAWS)  # of a standard Gaussian
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +87,10 @@ class Gauge:
                 yield Tile(quantity, points[own], np.searchsorted(block, points[own]), weights[own], usual)
 
     def _measure(self, estimate: Estimate, rows: np.ndarray) -> np.ndarray:
-        totals = {q.name: (_Sum if q.is_linear else _Extreme)(q, len(rows)) for q in self.quantities}
+        totals: dict[str, _Sum | _Extreme] = {
+            q.name: _Sum(q, len(rows)) if q.is_linear else _Extreme(q, len(rows), self.correlation.rises)
+            for q in self.quantities
+        }
         for points, tiles in self.blocks:
             mean, std = estimate.mean(rows, points), estimate.std_parts(rows, points)
             for tile in tiles:
@@ -132,8 +136,10 @@ class _Sum:
 class _Extreme:
     """A minimum is the maximum of the negative."""
 
-    def __init__(self, quantity: Quantity, rows: int) -> None:
-        self.quantity, self.sign = quantity, 1 if quantity.operation == "max" else -1
+    def __init__(self, quantity: Quantity, rows: int, rises: Rises) -> None:
+        side = 0 if quantity.operation == "max" else 1
+        self.quantity, self.sign = quantity, (1, -1)[side]
+        self.gain, self.allowance = (part[side, quantity.variable] for part in rises)
         self.highest = np.full((rows, DRAWS), -np.inf)
         self.of_estimate, self.floor = np.full((2, rows), -np.inf)
         self.variances = {part: np.zeros(rows) for part in StdParts._fields}  # summed over the points
@@ -158,21 +164,22 @@ class _Extreme:
             np.maximum(self.highest[row], values.max(0).astype(float) + top, out=self.highest[row])
 
     def summary(self, estimate: Estimate, rows: np.ndarray) -> list[np.ndarray]:
-        lower, upper = estimate.bounds_in_force(rows, self.quantity.variable)
-        draws = np.clip(self.sign * self.highest, lower, upper)
         variance = sum(self.variances.values())
         validated = self.variances["validated"].clip(max=USUAL_RANGE * self.usual_variance)
-        unfamiliar = 1 - (validated + self.variances["unread"]) / (variance + TINY)
-        rise = draws.mean(1) - self.sign * self.of_estimate
-        draws = np.clip(draws - (unfamiliar * rise / 2)[:, None], lower, upper)
-        value = draws.mean(1)
-        allowance = np.interp(unfamiliar, [0, 1], [VALIDATED_SHARE, UNFAMILIAR_SHARE]) * abs(rise)
-        rounding = ROUNDING * (abs(value) + np.sqrt(variance))
-        std = np.linalg.norm([draws.std(1), allowance, rounding], axis=0)
-        if (limit := self.quantity.limit) is None:
-            return [value, std]
-        chance = ndtr((draws - limit) / (np.hypot(allowance, rounding)[:, None] + TINY)).mean(1)
-        return [value, std, np.where(limit >= upper[:, 0], 0, np.where(limit < lower[:, 0], 1, chance))]
+        shares = np.array([validated, self.variances["unread"]]) / (variance + TINY)
+        unfamiliar = 1 - shares.sum(0)
+        # The flow's own scales need not be as far from Gaussian as the errors were.
+        gain = [self.gain, (self.gain + 1) / 2] @ shares + UNFAMILIAR_GAIN * unfamiliar
+        allowance = np.maximum(self.allowance, UNFAMILIAR_ALLOWANCE * unfamiliar)
+
+        lower, upper = estimate.bounds_in_force(rows, self.quantity.variable)
+        own, draws = self.sign * self.of_estimate[:, None], self.sign * self.highest
+        size = np.sqrt(np.square(draws.clip(lower, upper) - own).mean(1))
+        draws += ((gain - 1) * (draws - own).mean(1))[:, None] + (allowance * size)[:, None] * _QUANTILES
+        draws = draws.clip(lower, upper)
+        value, limit = draws.mean(1), self.quantity.limit
+        std = np.hypot(draws.std(1), ROUNDING * (abs(value) + np.sqrt(variance)))
+        return [value, std, *([] if limit is None else [(draws > limit).mean(1)])]
 
 
 def _nodes(quantity: Quantity, basis: Basis) -> tuple[np.ndarray, np.ndarray]:

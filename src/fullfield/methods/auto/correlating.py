@@ -28,14 +28,12 @@ def correlation_of(
     chosen = _shared_out(held_out.runs, wanted, wanted > FEW_ROWS and blocks.field.nbytes <= SMALL_BYTES)
     rows = np.concatenate([run.fold.scored[:count] for run, count in chosen])
     places = np.searchsorted(held_out.rows, rows)
-    errors = data.truth[rows] - held_out.estimates[Mode.TWO_SIDED][places]
+    on_sample = held_out.estimates[Mode.TWO_SIDED][places], data.truth[rows], held_out.std[places]
     stretches = [
         Stretch(run.fold.scored[:count], partial(_estimator, run, count, blocks, for_basis))
         for run, count in chosen
     ]
-    correlation = Correlation.learn(
-        blocks, stretches, errors, held_out.std[places], data.survey.coefficients, for_patterns
-    )
+    correlation = Correlation.learn(blocks, stretches, *on_sample, data.survey.coefficients, for_patterns)
     return correlation.paced_by(data.record)
 
 
