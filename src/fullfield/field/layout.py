@@ -10,6 +10,7 @@ import xarray as xr
 
 from fullfield.field.clock import Clock
 from fullfield.field.geography import find_geographic
+from fullfield.field.sizes import cell_sizes
 from fullfield.messages import FullfieldError
 
 STATED = "_as_stated"  # ends the name of a longitude as the file has it, where the axis was unbroken
@@ -74,7 +75,24 @@ class Layout:
 
     @cached_property
     def sizes(self) -> np.ndarray:
-        """Of each point's cell; 1 where none are known."""
+        """Of each point's cell, for means and integrals; 1 unless the layout `has_sizes`."""
+        if "volume" in self.coords or not self.has_sizes:
+            return self._along_axes
+        widths = {axis: self._widths(axis) for axis in self.axes if axis in self.dims}
+        curved = self.curvilinear or tuple(axis for axis in self.axes if axis not in self.dims)
+        return self.along_points(cell_sizes(self.coords, widths, curved))
+
+    @property
+    def has_sizes(self) -> bool:
+        """Whether they are stated or follow from a structure. A bare cloud of points has neither."""
+        if "volume" in self.coords or self.is_grid:
+            return True
+        listed = [self.coords[axis].dims for axis in self.axes if self.coords[axis].ndim == 1]
+        return len(self.dims) > 1 and len(set(listed)) == len(listed)
+
+    @property
+    def _along_axes(self) -> np.ndarray:
+        """Sizes as far as the axes alone tell them. A saved model's distances rest on exactly these."""
         if "volume" in self.coords:
             return abs(self.along_points(self.coords["volume"])).astype(float)
         if self.is_grid:
@@ -83,8 +101,9 @@ class Layout:
 
     @cached_property
     def weights(self) -> np.ndarray:
-        """Each point's share of the domain, with a mean of 1."""
-        return self.sizes / self.sizes.mean()
+        """Each point's share of the domain in a fit and in its errors, with a mean of 1."""
+        sizes = self._along_axes
+        return sizes / sizes.mean()
 
     def _widths(self, axis: str) -> np.ndarray:
         values = self.coords[axis].values.astype(float)
