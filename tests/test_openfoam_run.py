@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import fullfield as ff
+from fullfield.field import Field
+from fullfield.sensors.regions import cells_in
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "cylinder"
 
@@ -98,3 +100,33 @@ def test_a_decomposed_case_reads_as_the_serial_one(heated_wall, tmp_path, handle
     assert found.sizes["time"] == 6 and list(found) == list(expected)
     for name in [*expected, "x", "volume", "patch_inlet", "region_wall"]:
         np.testing.assert_allclose(found[name], expected[name], rtol=1e-6)
+    ours, theirs = (cells_in(Field.of(data).layout, "inlet") for data in (found, expected))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+
+
+GRADED = """FoamFile { version 2.0; format ascii; class dictionary; object blockMeshDict; }
+vertices ((0 0 0) (1 0 0) (4 2 0) (0 2 0) (0 0 0.5) (1 0 0.5) (4 2 0.5) (0 2 0.5));
+blocks (hex (0 1 2 3 4 5 6 7) (5 12 3) simpleGrading (4 9 0.3));
+boundary (inlet { type patch; faces ((0 4 7 3)); } slope { type wall; faces ((1 2 6 5)); });
+"""
+
+
+@pytest.mark.skipif(not shutil.which("blockMesh"), reason="OpenFOAM is not installed")
+def test_a_patch_of_a_graded_mesh_gives_the_flow_rate(tmp_path):
+    pytest.importorskip("pyvista")
+    shutil.copytree(Path(__file__).parent / "cases/heated_wall/system", tmp_path / "system")
+    (tmp_path / "system/blockMeshDict").write_text(GRADED)
+    foam(tmp_path, "blockMesh")
+    (tmp_path / "0").mkdir()
+    (tmp_path / "0/T").write_text(
+        "FoamFile { format ascii; class volScalarField; object T; } internalField uniform 1;"
+    )
+    data = ff.open(tmp_path)
+    layout, speed = Field.of(data).layout, 3 * data.y.values + data.z.values
+
+    points, areas = cells_in(layout, "inlet")
+    assert areas.sum() == pytest.approx(2 * 0.5, rel=1e-6)
+    assert speed[points] @ areas == pytest.approx(3.25, rel=1e-6)  # ∫∫ (3y + z) dy dz
+    assert np.average(speed[points], weights=data.volume[points]) > 1.15 * 3.25  # cells widen with y
+    assert cells_in(layout, "slope")[1].sum() == pytest.approx(np.hypot(3, 2) * 0.5, rel=1e-6)
+    assert np.unique(data.patch_inlet).tolist() == [0, 1]

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 import xarray as xr
 
+import fullfield as ff
+from fullfield.field import Field
 from fullfield.io.fields.formats import open_field
 from fullfield.io.fields.openfoam import files
 from fullfield.io.output import check_output
 from fullfield.messages import FullfieldError
+from fullfield.sensors.regions import cells_in
 
 pytest.importorskip("pyvista")
 EDGES = np.array([0, 1, 3, 6, 10.0])
@@ -110,6 +113,17 @@ def test_every_form_of_a_case_gives_the_same_field(tmp_path, binary, decomposed)
     assert (ds.Ux.attrs, ds.p.units) == ({"vector": "U", "units": "m s-1"}, "m2 s-2")
     assert ds.patch_outlet.values.tolist() == [0, decomposed, 0, 1]  # each part here has an outlet
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_a_patch_has_the_areas_of_its_faces_after_a_crop_or_a_copy_too(tmp_path, decomposed):
+    case = write_case(tmp_path / "case", decomposed=decomposed)
+    for name in ("copy.nc", "copy.pvd"):
+        ff.write(ff.open(case), tmp_path / name)
+    for source in (case, tmp_path / "copy.nc", tmp_path / "copy.pvd"):
+        points, areas = cells_in(Field.of(ff.open(source, crop="x=1:")).layout, "Walls")
+        assert points.tolist() == [0, 1, 2]
+        np.testing.assert_allclose(areas, 4 * np.diff(EDGES)[1:])  # four unit sides to each cell
 
 
 def test_a_case_opens_by_its_stub_and_with_compressed_fields(tmp_path):

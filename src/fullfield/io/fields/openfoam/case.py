@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from fullfield.field.missing import MISSING_FROM
+from fullfield.field.patches import area_coordinates
 from fullfield.field.units import conversion
 from fullfield.io.catalog import foam_case_of, in_numeric_order, is_foam_region, time_folders
 from fullfield.io.fields import vtkblocks, vtkread
@@ -43,6 +45,7 @@ def read(paths: list[Path], hints: Hints) -> xr.Dataset:
     coords, _ = vtkread.mesh_coordinates(grid, on_cells=True, order=order)
     coords |= {axis: (*coords[axis], {"units": "m"}) for axis in "xyz"}
     coords |= {name: ("point", mark[order]) for name, mark in _marks(regions, meshes, starts).items()}
+    coords |= _face_areas(meshes, starts)
     labels = [f"{case} at time {regions[0].folders[time]}" for time in load.times]
     keep = None if roots == [case] else order
     ds = lazy_series(load, first, labels, np.array(load.times), ("point",), coords, _attrs(parts, case), keep)
@@ -183,3 +186,14 @@ def _marks(regions: list[Region], meshes: list[PolyMesh], starts: np.ndarray) ->
         for name, own in cells.items():
             marks.setdefault(name, np.zeros(starts[-1] + len(meshes[-1].order), np.int8))[start + own] = 1
     return marks
+
+
+def _face_areas(meshes: list[PolyMesh], starts: np.ndarray) -> dict[str, Any]:
+    coords: dict[str, Any] = {}
+    for name in dict.fromkeys(name for mesh in meshes for name in mesh.patches):
+        own = [(mesh, start) for mesh, start in zip(meshes, starts, strict=True) if name in mesh.patches]
+        cells = np.concatenate([start + mesh.patches[name] for mesh, start in own])
+        areas = np.concatenate([mesh.areas[name] for mesh, _ in own])
+        if np.isfinite(areas).all():
+            coords |= area_coordinates(f"patch_{name}", cells, areas)
+    return coords

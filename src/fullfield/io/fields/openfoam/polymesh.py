@@ -7,12 +7,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkIOGeometry import vtkOpenFOAMReader
 
 from fullfield.io.fields import vtkread
 from fullfield.io.fields.openfoam import files
 from fullfield.io.fields.openfoam.files import Block
-from fullfield.messages import FullfieldError
+from fullfield.messages import FullfieldError, listing, remark
 
 _FILES = ("points", "faces", "owner", "neighbour", "boundary")
 
@@ -22,7 +23,8 @@ class PolyMesh:
     grids: list[Any]
     counts: list[list[int]]  # the cells of each block, in each folder
     order: np.ndarray  # the cells as they stood before decomposePar, where that is recorded
-    patches: dict[str, np.ndarray]  # the cells that own a face of each, counted through the blocks
+    patches: dict[str, np.ndarray]  # the cell that owns each face of each, counted through the blocks
+    areas: dict[str, np.ndarray]  # of those faces; NaN if they cannot be read
 
 
 def read_mesh(folders: list[Path]) -> PolyMesh:
@@ -30,18 +32,22 @@ def read_mesh(folders: list[Path]) -> PolyMesh:
     grids: list[Any] = []
     counts: list[list[int]] = []
     patches: dict[str, np.ndarray] = {}
+    areas: dict[str, np.ndarray] = {}
     start = 0
     for folder in folders:
         counts.append([])
         for part in _parts(folder):
             owner = files.labels(part["owner"])
-            for name, cells in _patches(part["boundary"], owner).items():
-                patches[name] = np.r_[patches.get(name, cells[:0]), start + cells]
             if len(owner):  # a processor may hold nothing of a small region
-                grids.append(_grid(part, owner, folder))
+                owners = _patches(part["boundary"], owner)
+                grid, own_areas = _geometry(part, owner, owners, folder)
+                grids.append(grid)
+                for name, cells in owners.items():
+                    patches[name] = np.r_[patches.get(name, cells[:0]), start + cells]
+                    areas[name] = np.r_[areas.get(name, []), own_areas[name]]
             counts[-1].append(grids[-1].GetNumberOfCells() if len(owner) else 0)
             start += counts[-1][-1]
-    return PolyMesh(grids, counts, _serial_order(folders, start), patches)
+    return PolyMesh(grids, counts, _serial_order(folders, start), patches, areas)
 
 
 def _parts(folder: Path) -> list[dict[str, Block]]:
@@ -52,8 +58,13 @@ def _parts(folder: Path) -> list[dict[str, Block]]:
     return [dict(zip(_FILES, part, strict=True)) for part in zip(*columns, strict=True)]
 
 
-def _grid(part: dict[str, Block], owner: np.ndarray, folder: Path) -> Any:
-    """The cells of one block. VTK reads them from a temporary case that holds nothing else."""
+def _geometry(
+    part: dict[str, Block], owner: np.ndarray, patches: dict[str, np.ndarray], folder: Path
+) -> tuple[Any, dict[str, np.ndarray]]:
+    """The cells of one block, and the areas of its patches' faces.
+
+    VTK reads them from a temporary case that holds nothing else.
+    """
     with TemporaryDirectory() as case, vtkread.guarded(strict=False):
         mesh = Path(case, "constant", "polyMesh")
         mesh.mkdir(parents=True)
@@ -71,12 +82,35 @@ def _grid(part: dict[str, Block], owner: np.ndarray, folder: Path) -> Any:
         reader.UpdateInformation()
         reader.DisableAllPatchArrays()
         reader.SetPatchArrayStatus("internalMesh", 1)
+        for name in patches:
+            reader.SetPatchArrayStatus(f"patch/{name}", 1)
         reader.Update()
     output = reader.GetOutput()
     grid: Any = output.GetBlock(0) if output.GetNumberOfBlocks() else None
+    areas = _boundary_areas(output.GetBlock(1)) if output.GetNumberOfBlocks() > 1 else {}
     if grid is None or not grid.IsA("vtkUnstructuredGrid") or not grid.GetNumberOfCells():
         raise FullfieldError(f"{folder} is damaged. Make the mesh again, or check it with checkMesh.")
-    return grid
+    if lacking := [name for name, cells in patches.items() if len(areas.get(name, ())) != len(cells)]:
+        remark(folder, f"the faces of {listing(lacking)} cannot be read, so means there go by cell volume")
+    return grid, areas | {name: np.full(len(patches[name]), np.nan) for name in lacking}
+
+
+def _boundary_areas(boundary: Any) -> dict[str, np.ndarray]:
+    blocks = range(boundary.GetNumberOfBlocks())
+    return {boundary.GetMetaData(n).Get(boundary.NAME()): _areas(boundary.GetBlock(n)) for n in blocks}
+
+
+def _areas(faces: Any) -> np.ndarray:
+    """|Σ pᵢ × pᵢ₊₁| / 2 round each polygon, as OpenFOAM's magSf: right for concave and warped ones too."""
+    polygons, points = faces.GetPolys(), vtk_to_numpy(faces.GetPoints().GetData())
+    corners, offsets = vtk_to_numpy(polygons.GetConnectivityArray()), vtk_to_numpy(polygons.GetOffsetsArray())
+    starts, counts = offsets[:-1], np.diff(offsets)
+    normals = np.zeros((len(starts), 3))
+    for corner in range(2, counts.max()):  # a fan of triangles about the first corner
+        own = counts > corner
+        first, before, after = (points[corners[starts[own] + k]] for k in (0, corner - 1, corner))
+        normals[own] += np.cross(before - first, after - first)
+    return np.linalg.norm(normals, axis=1) / 2
 
 
 def _serial_order(folders: list[Path], count: int) -> np.ndarray:
