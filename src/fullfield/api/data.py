@@ -99,10 +99,9 @@ def sample(
     if "%" in str(noise):
         with by_points(field) as blocks:
             seen = survey(blocks, channels.probe.points, most=1)
-        scales, (channels, values) = (
-            seen.scales,
-            channels.observed(seen.corners(channels.variable, channels.probe.points)),
-        )
+            means = channels.means_in(blocks)
+        scales = seen.scales
+        channels, values = channels.observed(seen.corners(channels.variable, channels.probe.points), means)
     else:
         channels, values = channels.sample(field)
     channels = channels.with_noise(noise_levels(noise, field.layout.variables, scales))

@@ -16,7 +16,7 @@ from fullfield.field.layout import Layout
 from fullfield.io import store
 from fullfield.io.tables import functions, probes, rigs
 from fullfield.io.tables.readings import is_long, read_readings
-from fullfield.io.tables.sensors import read_sensors
+from fullfield.io.tables.sensors import has_coordinates, read_sensors, region_texts
 from fullfield.messages import FullfieldError, gathered
 from fullfield.model import load
 
@@ -30,7 +30,9 @@ def info(source: Source, **options: Any) -> dict[str, Any]:
         return _database(source, options)
     path = Path(source)
     if store.is_model(path):
-        return {"type": "model"} | load(path).to_dict()
+        model = load(path)
+        regions = {name: mean.region for name, mean in model.sensors.means.items()}
+        return {"type": "model"} | model.to_dict() | ({"regions": regions} if regions else {})
     if not (path.is_file() and path.suffix.lower() in TABLES) and not probes.is_probes(path):
         return _database(source, options)
     failures = []
@@ -83,9 +85,12 @@ def _sensors(source: Any, _: object) -> dict[str, Any]:
         raise FullfieldError(f"{source} looks like a field.")
     ranges = {
         column: {"from": float(numbers[column].min()), "to": float(numbers[column].max())}
-        for column in numbers
+        for column in numbers.dropna(axis=1, how="all")
     }
-    return {"type": "sensor table", "sensors": list(dict.fromkeys(table["name"])), "columns": ranges}
+    rows = zip(table["name"], region_texts(table), has_coordinates(table), strict=True)
+    regions = {name: region for name, region, placed in rows if region and not placed}
+    facts = {"type": "sensor table", "sensors": list(dict.fromkeys(table["name"])), "columns": ranges}
+    return facts | ({"regions": regions} if regions else {})
 
 
 def _span(labels: Any, step: float) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """From a field and its readings to a `Training`: which points to collect, and what to make of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,9 @@ MOST_LINE_VALUES = 5 * 10**7  # channels × values on the sensors' lines
 EVEN = 1e-2  # how much the steps of a uniform axis may differ
 SHIFTS_UP_TO = 500  # snapshots; with more, the sample covariance needs no averaging
 SHIFTS_PER_PITCH = 6
+# Scaled stds. A region's mean that varies so little, as a fixed flow rate, is not taken to be exact: its
+# modes may be rounding, and a logger's last digit would then move the whole field.
+CONSERVED, CONSERVED_NOISE = 1e-2, 1e-3
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,13 @@ class Plan:
         shift = shift_for(field, len(np.unique(corners[:, 0])))
         points = np.union1d(sample, corners).astype(int)
         return cls(sample, np.union1d(points, layout.beside(points, shift)), shift)
+
+    def with_points(self, points: np.ndarray, layout: Layout) -> "Plan":
+        """So that the folds' models can be asked for the field at those too."""
+        if not len(points):
+            return self
+        further = np.r_[points, layout.beside(points, self.shift).ravel()]
+        return replace(self, wanted=np.union1d(self.wanted, further))
 
 
 def check_length(field: Field) -> None:
@@ -93,21 +103,26 @@ def prepare(
     recorded: list[Record] | None = None,
     seed: int = 0,
     cases: Cases | None = None,
+    means: np.ndarray | None = None,
 ) -> tuple[Training, Scaling]:
     """`recorded` has the real readings, of all runs or of each. Without them the field is sampled.
 
     The `cases` are those of the field's runs, in order. Their parameters are the last channels.
+    `means` has the (time, mean) values of the channels that average over a region.
     """
     if not survey.varying.any():
         raise FullfieldError(f"{field.source} is the same in every snapshot; there is nothing to learn.")
-    values, runs = _at_channels(survey, channels), np.unique(field.runs, return_inverse=True)[1]
+    values, runs = _at_channels(survey, channels, means), np.unique(field.runs, return_inverse=True)[1]
     if cases:
         values[:, channels.is_parameter] = cases.values[runs]
     anomalies, mean, _ = centred(values, float)
-    units = units_of(survey.scales, channels.variable, mean, anomalies.std(0))
-    gain, stated = np.r_[1 / units, 0][channels.variable], np.nan_to_num(channels.noise)
+    # A mean is scaled and paired like a reading at a point, though the method sees no position for it.
+    paired = replace(channels, variable=channels.measured)
+    units = units_of(survey.scales, paired.variable, mean, anomalies.std(0))
+    gain, stated = np.r_[1 / units, 0][paired.variable], np.nan_to_num(channels.noise)
     gain[channels.is_parameter] = 1 / anomalies[:, channels.is_parameter].std(0)
     clean = anomalies * gain
+    clean[:, channels.is_mean & ~survey.varying[paired.variable]] = 0  # it is rounding, and tells nothing
     times, record = timeline(field, recorded)
     if record is None:
         record, scaling, found = Record(times, values), Scaling(mean, gain), np.zeros(len(gain))
@@ -115,13 +130,15 @@ def prepare(
         record.values[:, channels.is_parameter] = values[:, channels.is_parameter][
             nearest(times, record.times)
         ]
-        measured = np.where(np.isnan(_at_channels(survey.unfilled or survey, channels)), np.nan, clean)
-        scaling, found = calibrate(measured, record.at(times), gain, channels, field.source)
-        clean = np.where(channels.placed, clean, np.nan_to_num(scaling(record.at(times))))
+        measured = np.where(np.isnan(_at_channels(survey.unfilled or survey, channels, means)), np.nan, clean)
+        scaling, found = calibrate(measured, record.at(times), gain, paired, field.source)
+        clean = np.where(paired.placed, clean, np.nan_to_num(scaling(record.at(times))))
     # Readings that are cleaner than the stated noise, such as a solver's probes, are given what they lack.
     noise = np.maximum(found, stated * abs(scaling.gain))
-    lacking = np.sqrt(noise**2 - found**2) * (channels.placed | channels.is_parameter)
+    lacking = np.sqrt(noise**2 - found**2) * (paired.placed | channels.is_parameter)
     readings = scaling(record.values) + lacking * np.random.default_rng(seed).normal(size=record.values.shape)
+    conserved = channels.is_mean & (clean.std(0) < CONSERVED)
+    noise[conserved] = noise[conserved].clip(CONSERVED_NOISE)
     if cases:
         readings[:, np.flatnonzero(channels.is_parameter)[cases.known :]] = np.nan
     training = Training(
@@ -144,8 +161,12 @@ def prepare(
     return training, scaling
 
 
-def _at_channels(survey: Survey, channels: Channels) -> np.ndarray:
-    return channels.probe.combine(survey.corners(channels.variable, channels.probe.points))
+def _at_channels(survey: Survey, channels: Channels, means: np.ndarray | None) -> np.ndarray:
+    values = channels.probe.combine(survey.corners(channels.variable, channels.probe.points))
+    if channels.means:
+        assert means is not None, "see Channels.means_in"
+        values[:, channels.is_mean] = channels.unmasked(means)
+    return values
 
 
 def _lively(survey: Survey, points: np.ndarray) -> np.ndarray:

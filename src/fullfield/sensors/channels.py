@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fullfield.field import Field, Layout
+from fullfield.field.passes import Blocks
 from fullfield.field.understand import find_variables, words
 from fullfield.messages import FullfieldError, listing
+from fullfield.sensors.means import Averages, RegionMean, extent_of, means_from, region_means, regions_of
 from fullfield.sensors.probe import Probe
 from fullfield.sensors.table import Sensors
 
@@ -20,11 +22,12 @@ UNPLACED = "A sensor with no position (leave its coordinates empty) can be learn
 class Channels:
     names: tuple[str, ...]
     sensors: tuple[str, ...]  # the sensor of each channel
-    variable: np.ndarray  # its index among the field's variables; -1 if it is no part of the field
+    variable: np.ndarray  # its index among the field's variables; -1 if it reads none at a position
     positions: np.ndarray  # (channel, axis)
     noise: np.ndarray  # the stated standard deviation, or NaN
     probe: Probe
     parameters: dict[str, str] = field(default_factory=dict)  # the last channels, each with its unit or ""
+    means: dict[str, RegionMean] = field(default_factory=dict)  # those that average over a region, in order
 
     @classmethod
     def of(cls, sensors: Sensors, layout: Layout, recorded: bool = False) -> "Channels":
@@ -32,19 +35,20 @@ class Channels:
         table, positions = sensors.table, sensors.positions(layout)
         placed = np.isfinite(positions).all(1)
         stated = table["variable"] if "variable" in table else [""] * len(table)
-        rows = []
+        regions, rows = regions_of(sensors, layout, recorded), []
+        located = placed | np.array(regions, bool)
         for row, (sensor, text) in enumerate(zip(table["name"], stated, strict=True)):
             for word in words(text.replace(";", ",").replace(" ", ",")) or [""]:
                 known = find_variables(word, layout.variables) if word else list(layout.variables)
-                if placed[row] and known:
+                if located[row] and known:
                     rows += [(f"{sensor}.{v}", sensor, layout.variables.index(v), row) for v in known]
                 elif recorded:
                     rows.append((f"{sensor}.{word}" if word else sensor, sensor, -1, row))
                 else:
                     cause = (
                         f"measures {word!r}, not one of {listing(layout.variables)}"
-                        if placed[row]
-                        else "has no position"
+                        if located[row]
+                        else "has no position or region"
                     )
                     raise FullfieldError(
                         f"{sensors.source}: {sensor} {cause}. Correct it, or give `fit` its --readings."
@@ -60,12 +64,12 @@ class Channels:
                 f"{sensors.source} repeats {listing(unique[counts > 1])}; give each its own name."
             )
         noise = sensors.noise(layout, list(index), variable)
-        where = np.where(np.array(variable)[:, None] >= 0, positions[list(index)], np.nan)
-        channels = cls(names, owners, np.array(variable), where, noise, Probe.at(layout, where))
-        extent = listing(
-            f"{a} {float(layout.coords[a].min()):g} to {float(layout.coords[a].max()):g}" for a in layout.axes
-        )
-        channels._refuse_blind(f"{sensors.source}: outside the domain ({extent})")
+        averaged = {name: (v, regions[row]) for name, _, v, row in rows if v >= 0 and regions[row]}
+        means = region_means(averaged, layout, sensors.source)
+        at_position = np.where(placed[list(index)], variable, -1)
+        where = np.where(at_position[:, None] >= 0, positions[list(index)], np.nan)
+        channels = cls(names, owners, at_position, where, noise, Probe.at(layout, where), means=means)
+        channels._refuse_blind(f"{sensors.source}: outside the domain ({extent_of(layout)})")
         return channels
 
     @classmethod
@@ -88,6 +92,7 @@ class Channels:
             np.r_[sensors.noise, own.noise],
             Probe(np.pad(sensors.probe.points, corners), np.pad(sensors.probe.shares, corners)),
             units,
+            sensors.means,
         )
 
     @property
@@ -106,6 +111,22 @@ class Channels:
         return self.variable >= 0
 
     @property
+    def is_mean(self) -> np.ndarray:
+        return np.array([name in self.means for name in self.names], bool)
+
+    @property
+    def measured(self) -> np.ndarray:
+        """The variable that each reads, at a position or over a region; -1 if it is no part of the field."""
+        measured = self.variable.copy()
+        measured[self.is_mean] = [mean.variable for mean in self.means.values()]
+        return measured
+
+    @property
+    def in_regions(self) -> np.ndarray:
+        """The points that stand for the regions of the `means`."""
+        return np.concatenate([np.zeros(0, int), *(mean.points for mean in self.means.values())])
+
+    @property
     def aliases(self) -> dict[str, str]:
         """The bare name of each sensor that has one channel."""
         sensors, first, counts = np.unique(self.sensors, return_index=True, return_counts=True)
@@ -121,6 +142,7 @@ class Channels:
             self.noise[index],
             self.probe.take(index),
             {name: unit for name, unit in self.parameters.items() if name in names},
+            {name: self.means[name] for name in names if name in self.means},
         )
 
     def corners(self, columns: Sequence[np.ndarray], points: slice) -> np.ndarray:
@@ -137,21 +159,44 @@ class Channels:
         """How many distinct positions they have."""
         return len(np.unique(self.positions[self.placed], axis=0))
 
-    def observed(self, corners: np.ndarray) -> tuple["Channels", np.ndarray]:
-        """The channels with masked corners left out, and their (time, channel) values."""
+    def observed(self, corners: np.ndarray, means: np.ndarray | None = None) -> tuple["Channels", np.ndarray]:
+        """The channels with masked corners left out, and their (time, channel) values.
+
+        `means` are the (time, mean) values of those that average over a region.
+        """
         channels = replace(self, probe=self.probe.among(np.isfinite(corners).any(0)))
         channels._refuse_blind("Inside the mask, where the field has no values")
-        return channels, channels.probe.combine(corners)
+        values = channels.probe.combine(corners)
+        if means is not None:
+            values[:, self.is_mean] = self.unmasked(means)
+        return channels, values
+
+    def unmasked(self, means: np.ndarray) -> np.ndarray:
+        """The same values, unless a region has none."""
+        if (masked := np.isnan(means).all(0)).any():
+            raise FullfieldError(
+                f"The field has no values in the region of {listing(np.array(list(self.means))[masked])}. "
+                "Move it, or say in a `variable` column what each sensor measures."
+            )
+        return means
 
     def sample(self, field: Field) -> tuple["Channels", np.ndarray]:
         """`observed` for a whole field, in one pass."""
-        everywhere = slice(0, field.layout.size)
-        return self.observed(np.concatenate([self.corners(c, everywhere) for _, c in field.snapshots()]))
+        everywhere, averages = slice(0, field.layout.size), Averages.of(self.means.values(), field.layout)
+        corners, means = [], []
+        for _, columns in field.snapshots():
+            corners.append(self.corners(columns, everywhere))
+            means.append(means_from(averages.sums(columns, everywhere)))
+        return self.observed(np.concatenate(corners), np.concatenate(means))
+
+    def means_in(self, blocks: Blocks) -> np.ndarray:
+        """(time, mean): what those that average over a region read. With none, this takes no pass."""
+        return Averages.of(self.means.values(), blocks.field.layout).read(blocks)
 
     def with_noise(self, levels: np.ndarray) -> "Channels":
         """Give channels with no noise of their own that of their variable."""
         return replace(
-            self, noise=np.where(np.isnan(self.noise), np.r_[levels, np.nan][self.variable], self.noise)
+            self, noise=np.where(np.isnan(self.noise), np.r_[levels, np.nan][self.measured], self.noise)
         )
 
     def stating(self, noise: Noise | None, variables: Sequence[str], fluctuation: np.ndarray) -> "Channels":

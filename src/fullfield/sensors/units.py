@@ -43,8 +43,9 @@ def column_conversions(
     if not any(split_unit(heading)[1] for heading in headings):
         return factors, offsets
     found = find_columns(headings, channels.names, channels.aliases, source)
+    measured = channels.measured
     with gathered():
-        for channel in np.flatnonzero((found >= 0) & (channels.placed | channels.is_parameter)):
+        for channel in np.flatnonzero((found >= 0) & ((measured >= 0) | channels.is_parameter)):
             at = found[channel]
             if headings[at].casefold() in (
                 channels.names[channel].casefold(),
@@ -55,11 +56,7 @@ def column_conversions(
             if unit and headings[at].endswith(")") and not is_known(unit):  # round brackets also hold remarks
                 remark(source, f"({unit}) is no known unit, so it converts nothing")
                 continue
-            name = (
-                layout.variables[channels.variable[channel]]
-                if channels.placed[channel]
-                else channels.names[channel]
-            )
+            name = layout.variables[measured[channel]] if measured[channel] >= 0 else channels.names[channel]
             convert = _conversion(unit, channels.parameters.get(name) or _unit_of(name, layout), name, source)
             factors[at], offsets[at] = convert.factor, convert.offset
     return factors, offsets

@@ -37,8 +37,9 @@ _SUMMARY = re.compile(
     r"(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|mean|average|avg|mittelwert|min|max|count)\s*(?:[:(].*)?",
     re.IGNORECASE,
 )
+_AXIS_LIMITS = re.compile(r"[^\s=]+\s*=")
 _ROUNDING = 0.01  # relative: a sheet shows its statistics with few digits
-_KEYWORDS = frozenset([*_OWN_COLUMNS, *_NUMERIC, "case"])
+_KEYWORDS = frozenset([*_OWN_COLUMNS, *_NUMERIC, "case", "region"])
 
 
 def table_text(path: Path, wanted: Callable[[str], bool]) -> str:
@@ -110,9 +111,35 @@ def read_cells(source: Table, what: str, example: str) -> tuple[pd.DataFrame, st
     return *_read_cells(text, path.name, example), path.name
 
 
+def region_column(table: pd.DataFrame) -> str | None:
+    """One of numbers is a label, or a coordinate."""
+    return next((name for name in table.select_dtypes(exclude="number") if name.lower() == "region"), None)
+
+
+def region_texts(table: pd.DataFrame) -> list[str]:
+    """What each row of a sensor table has for a region, or ""."""
+    if (column := region_column(table)) is None:
+        return [""] * len(table)
+    return ["" if _is_missing(cell) else cell for cell in as_text(table[column])]
+
+
+def has_coordinates(table: pd.DataFrame) -> np.ndarray:
+    """Whether each row has a number that may be one, as far as can be told without the data."""
+    values = table.select_dtypes("number")
+    others = [name for name in values if name.lower() not in ("noise", "cost")]
+    return values[others].notna().to_numpy().any(1)
+
+
+def _is_missing(cell: str) -> bool:
+    value = number(cell, "any")
+    return value is not None and bool(np.isnan(value))
+
+
 def _summary_rows(table: pd.DataFrame, names: list[str]) -> list[int]:
     """The last rows, if they are named like "Total" and hold nothing but statistics of their columns."""
     values = table.select_dtypes("number")
+    if region_texts(table[-1:])[0] and not has_coordinates(table[-1:])[0]:
+        return []  # a sensor that averages over a region may well be called "mean"
     if len(names) > 2 and all(names[:-1]) and not names[-1]:  # a row of sums with no label
         return [len(names) - 1] if values.size and np.allclose(values.iloc[-1], values[:-1].sum()) else []
     first = len(names)
@@ -171,6 +198,7 @@ def _read_cells(text: str, source: str, example: str) -> tuple[pd.DataFrame, str
     rows = []
     for cells in split_all(body, header.separator, source):
         is_comment = COMMENT.match(cells[0]) and not cells[0][1:].isdigit()  # "#3" is a name
+        cells = _with_whole_region(cells, names)
         cells += [""] * (len(names) - len(cells))
         if is_comment or cells[: len(names)] == names or not "".join(cells).strip("-=`"):
             continue
@@ -184,12 +212,24 @@ def _read_cells(text: str, source: str, example: str) -> tuple[pd.DataFrame, str
     return pd.DataFrame(rows, columns=names, dtype=object), mark
 
 
+def _with_whole_region(cells: list[str], names: list[str]) -> list[str]:
+    """Without quotes, x=0:2,y=:1 is split into cells."""
+    first = next((at for at, name in enumerate(names[: len(cells)]) if keyword(name) == "region"), None)
+    if first is None:
+        return cells
+    after = first
+    while after < len(cells) and _AXIS_LIMITS.match(cells[after]):
+        after += 1
+    return [*cells[:first], ",".join(cells[first:after]), *cells[after:]] if after > first else cells
+
+
 def _is_unit_row(cells: list[str], names: list[str]) -> bool:
     """Whether the row has neither a number nor a sensor's name, and a word where a number belongs."""
     row = {keyword(name): cell for name, cell in zip(names, cells, strict=True)}
     if any(re.match(r"[-+.]*\d", cell) for cell in cells) or not _NO_NAME.fullmatch(row.get("name", "")):
         return False
-    return any(number(cell) is None for key, cell in row.items() if key not in ("name", "variable"))
+    texts = ("name", "variable", "region")
+    return any(number(cell) is None for key, cell in row.items() if key not in texts)
 
 
 def write_table(table: pd.DataFrame, path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
