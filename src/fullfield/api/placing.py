@@ -113,7 +113,8 @@ def place(
     ):
         levels = noise_levels(noise, variables, survey.scales)
         levels = np.pad(levels, (0, len(layout.variables) - len(variables)), constant_values=np.nan)
-        pool = Pool(blocks.field, survey, offer, rules, levels, sample, weights, seed)
+        means = offer.channels(sites[: offer.installed])[0].means_in(blocks)
+        pool = Pool(blocks.field, survey, offer, rules, levels, sample, weights, seed, means)
         with small_matrices(0):
             sites = pool.unmasked(sites)
             fixed = n is not None and target_error is None
@@ -248,7 +249,7 @@ def _targets(
     sample = Plan.of(field, np.zeros((0, 1), int), seed=seed).sample
     counts = np.ones(len(sample))
     if regions:
-        space = Space(layout, layout.positions(), np.arange(layout.size))
+        space = Space.of_points(layout)
         volume = np.any([space.inside(region) for region in regions], 0) * layout.weights
         if not volume.any():
             raise FullfieldError(f"No point of {field.source} lies in the --focus region.")

@@ -93,7 +93,8 @@ class Smoother:
     def noise(self) -> np.ndarray:
         """With what the modes miss, which is more on new snapshots than on those that they came from."""
         fold, sensors = self.task.fold, self.task.fold.sensors
-        return channel_noise(fold.domain) + sensors.remainder**2 + self.truncation * sensors.spread**2
+        noise = fold.domain.noise * fold.domain.informative
+        return noise + sensors.remainder**2 + self.truncation * sensors.spread**2
 
     @cached_property
     def truncation(self) -> float:
@@ -136,7 +137,7 @@ class Smoother:
 
 @dataclass(frozen=True)
 class Kriging:
-    """The local expert."""
+    """The local expert. It sees only the channels that have a position."""
 
     task: Task
     kernel: Kernel
@@ -167,14 +168,20 @@ class Kriging:
         unmix = (span @ (axes[:, kept] / np.sqrt(energy[kept]))).T.astype(np.float32)
         seen, targets = (unmix @ marks.covariance(other) for other in (sensors, self._factors(sample)))
         noise = channel_noise(fold.domain) + (sensors.variance - np.square(seen).sum(0)).clip(0)
-        return self.task.prior(seen, noise, targets)
+        count, placed = len(fold.domain.channels), fold.domain.placed
+        all_seen, all_noise = np.zeros((len(seen), count), seen.dtype), np.ones(count)
+        all_seen[:, placed], all_noise[placed] = seen, noise
+        return self.task.prior(all_seen, all_noise, targets)
 
     def trial(self, sites: list[int], rows: np.ndarray, reach: int) -> Trial:
         fold, (channels, owner) = self.task.fold, self.task.channels(sites)
         sensors, sample = self._sites(self.kernel.shift)
-        seen = self._factors(sensors.take(channels))
+        placed = fold.domain.channels.placed[channels]
+        channels, owner = channels[placed], owner[placed]
+        among_placed = np.searchsorted(fold.domain.placed, channels)
+        seen = self._factors(sensors.take(among_placed))
         unseen = self._factors(sample.take(np.flatnonzero(self.task.scored)))
-        covariance = seen.among(channel_noise(fold.domain)[channels])
+        covariance = seen.among(channel_noise(fold.domain)[among_placed])
         return Trial(covariance, seen.covariance(unseen), fold.readings[np.ix_(rows, channels)], owner)
 
 

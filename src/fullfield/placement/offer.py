@@ -8,6 +8,7 @@ import pandas as pd
 from fullfield.field import Layout
 from fullfield.messages import FullfieldError, listing
 from fullfield.sensors import Channels, Probe, Sensors
+from fullfield.sensors.means import regions_of
 from fullfield.sensors.regions import Space, closest
 
 
@@ -30,6 +31,11 @@ class Offer:
             for sensors, default in ((installed, list(layout.variables)), (candidates, measured))
             if sensors is not None
         ]
+        if candidates is not None and (averaging := tables[-1]["region"] != "").any():
+            raise FullfieldError(
+                f"{candidates.source}: {listing(tables[-1]['name'][averaging])} averages over a region, and "
+                "a candidate needs a position. Give it one, or list it in --installed."
+            )
         variables = np.array([layout.variables.index(name) for name in measured])
         if not tables:
             return cls(layout, variables, None, (), 0, np.zeros(0), True)
@@ -83,23 +89,29 @@ class Offer:
             np.repeat(points[:, None], width, 1),
             np.tile(np.eye(width)[0], (len(free), 1)),
         ]
+        listed_means = []
         if own := self.listed:
             kept = np.flatnonzero(np.isin(self._owner, sites))
             kept = kept[np.argsort(self._owner[kept], kind="stable")]
             theirs = self._owner, own.variable, own.positions, own.noise, own.probe.points, own.probe.shares
             parts = [np.concatenate([a[kept], b]) for a, b in zip(theirs, parts, strict=True)]
+            listed_means = [own.means.get(own.names[channel]) for channel in kept]
         site, variable, positions, noise, corners, shares = parts
         labels = tuple(self.names[s] if s < len(self.names) else f"point {s - len(self.names)}" for s in site)
         index = np.arange(len(site))
         slot = index - np.searchsorted(site, site)
         slots = np.full((slot.max(initial=0) + 1, len(sites)), -1)
         slots[slot, np.searchsorted(sites, site)] = index
-        return Channels(labels, labels, variable, positions, noise, Probe(corners, shares)), slots
+        names = tuple(f"{label}.{own}" for label, own in zip(labels, slot, strict=True))
+        means = {name: mean for name, mean in zip(names, listed_means, strict=False) if mean}
+        return Channels(names, labels, variable, positions, noise, Probe(corners, shares), means=means), slots
 
     def table(self, ranked: np.ndarray) -> pd.DataFrame:
-        """A row for each sensor, or for each channel where the tables gave them different noise."""
+        """A row for each sensor, or for each channel where the tables gave them different noise or regions."""
         channels, slots = self.channels(np.sort(ranked))
-        noise, rows = channels.noise, []
+        noise, measured, rows = channels.noise, channels.measured, []
+        regions = np.full(len(channels), "", object)
+        regions[channels.is_mean] = [mean.region for mean in channels.means.values()]
         fresh = (
             name
             for count in range(1, len(ranked) + len(self.names) + 1)
@@ -107,12 +119,15 @@ class Offer:
         )
         for site, own in zip(ranked, slots.T[np.argsort(np.argsort(ranked))], strict=True):
             name, own = self.names[site] if site < len(self.names) else next(fresh), own[own >= 0]
-            for group in [own] if len(np.unique(noise[own])) == 1 else own[:, None]:
-                variables = [self.layout.variables[v] for v in channels.variable[group]]
+            alike = len(np.unique(noise[own])) == len(np.unique(regions[own])) == 1
+            for group in [own] if alike else own[:, None]:
+                variables = [self.layout.variables[v] for v in measured[group]]
                 stated = "" if tuple(variables) == self.layout.variables else " ".join(variables)
-                rows.append([name, *channels.positions[group[0]], stated, noise[group[0]]])
-        table = pd.DataFrame(rows, columns=["name", *self.layout.axes, "variable", "noise"])
-        unused = {"variable": not table["variable"].any(), "noise": table["noise"].isna().all()}
+                first = group[0]
+                rows.append([name, *channels.positions[first], regions[first], stated, noise[first]])
+        table = pd.DataFrame(rows, columns=["name", *self.layout.axes, "region", "variable", "noise"])
+        unused = {column: not table[column].any() for column in ("region", "variable")}
+        unused["noise"] = table["noise"].isna().all()
         return table.drop(columns=[column for column, empty in unused.items() if empty])
 
 
@@ -121,7 +136,8 @@ def _plain(sensors: Sensors, layout: Layout, measured: list[str]) -> pd.DataFram
     table = sensors.table.rename(columns=lambda name: "cost" if name.lower() == "cost" else name)
     table = table.reindex(columns=["name", "variable", "noise", "cost"])
     table[list(layout.axes)] = sensors.positions(layout)
-    if (lost := table[list(layout.axes)].isna().any(axis=1)).any():
+    table["region"] = regions_of(sensors, layout)
+    if (lost := table[list(layout.axes)].isna().any(axis=1) & (table["region"] == "")).any():
         raise FullfieldError(
             f"{sensors.source}: {listing(table['name'][lost])} has no position, so placement cannot "
             "tell what it sees. Leave it out here, and add it to the table for `fit`."

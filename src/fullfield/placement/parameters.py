@@ -13,6 +13,7 @@ from fullfield.placement.result import Placement
 from fullfield.placement.rules import Rules
 from fullfield.reduced.cases import Cases
 from fullfield.sensors import Sensors
+from fullfield.sensors.means import regions_of
 
 KNOWN = "(known parameters)"
 
@@ -43,6 +44,7 @@ class StandIns:
             table = own.table.reindex(columns=["name", "variable", "noise"])
             table["variable"] = table["variable"].fillna("").replace("", ",".join(layout.variables))
             table[list(layout.axes)] = own.positions(layout)
+            table["region"] = regions_of(own, layout)
             tables.append(table)
         if not tables:
             return None
@@ -55,7 +57,7 @@ class StandIns:
         if not self.sensors:
             return rules
         positions, real = rules.positions.copy(), np.arange(len(rules.positions)) > 0
-        positions[0] += rules.apart + np.ptp(positions, axis=0)
+        positions[0] += rules.apart + np.nanmax(positions, 0) - np.nanmin(positions, 0)
         quotas = tuple(replace(quota, inside=quota.inside & real) for quota in rules.quotas)
         return replace(rules, positions=positions, quotas=quotas)
 

@@ -28,6 +28,7 @@ class Pool:
     sample: np.ndarray
     weights: np.ndarray
     seed: int
+    means: np.ndarray  # (time, mean): what the installed sensors that average over a region read
 
     def unmasked(self, sites: np.ndarray) -> np.ndarray:
         channels, slots = self.offer.channels(sites)
@@ -42,7 +43,8 @@ class Pool:
         channels, slots = self.offer.channels(sites)
         channels, _ = channels.observed(self.survey.corners(channels.variable, channels.probe.points))
         plan = Plan(self.sample, self.sample, shift)
-        data, _ = prepare(self.field, self.survey, plan, channels.with_noise(self.levels), seed=self.seed)
+        channels = channels.with_noise(self.levels)
+        data, _ = prepare(self.field, self.survey, plan, channels, seed=self.seed, means=self.means)
         weights = self.weights[:, np.isin(self.sample, data.sample)] * (data.whole.sample.spread > 0)
         if not weights.any():
             raise FullfieldError(f"{self.field.source} is masked or constant in the --focus; choose another.")

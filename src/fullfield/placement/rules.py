@@ -74,7 +74,8 @@ class Rules:
     @cached_property
     def _clear_of(self) -> Callable[[int], np.ndarray]:
         least = self.apart * (1 - SLACK)
-        return cache(lambda site: distances(self.positions, self.positions[site], self.periods) >= least)
+        # A sensor that averages over a region has no distance, and keeps none away.
+        return cache(lambda site: ~(distances(self.positions, self.positions[site], self.periods) < least))
 
     def _cheapest_completion(self, free: np.ndarray, owed: list[tuple[Quota, int]], later: int) -> np.ndarray:
         """For each site, the least that it and the `later` ones can cost, spacing aside."""
@@ -100,5 +101,6 @@ def quotas_in(space: Space, given: Quotas, exact: bool) -> list[Quota]:
         if not str(count).strip().isdecimal() or (isinstance(region, str) and not region):
             raise FullfieldError(f"{option} {item}: write COUNT:REGION, such as 3:x=0:4,y=-1:1.")
         label = f"{option} {count}:{region if isinstance(region, str) else f'region {len(quotas) + 1}'}"
-        quotas.append(Quota(label, space.inside(region), int(count) * exact, int(count)))
+        inside = space.inside(region) & np.isfinite(space.positions).all(1)
+        quotas.append(Quota(label, inside, int(count) * exact, int(count)))
     return quotas

@@ -47,6 +47,8 @@ class Validator:
         marks = np.linspace(0, self.slots.shape[1], 2 * max(count, FEWEST_PILOT_SENSORS) + 1)[1::2]
         sites = np.unique(marks.astype(int)).tolist()
         pilot = replace(self._reading(sites), sample=self.data.sample[::PILOT_STRIDE], shift=0)
+        if not pilot.channels.placed.any():  # only means over regions, which kriging cannot use
+            return replace(self, evolution=Evolution.tuned(self.data))
         trial = replace(self, evolution=Evolution.tuned(self.data), kernel=Kernel.first(pilot))
         curves = _relative(trial._sums(0, sites))
         best = curves[-1].min()
