@@ -54,6 +54,9 @@ def test_a_page_is_self_contained_and_keeps_names_as_text(tmp_path):
     assert model.validation.verdict in page.text
     assert {f"{kind}: {NAME}" for kind in ("Truth", "Reconstruction", "Error")} < set(page.images)
     assert {"The sensors on the geometry", "Error in time", "Error bars", "POD spectrum"} < set(page.images)
+    assert (
+        "Error as sensors are removed" in page.images and "<script>a" in page.text.split("(none removed)")[1]
+    )
     assert all(source.startswith("data:image/") for source in page.images.values())
     assert not page.tags & {"b", "script", "link"}
     assert "test snapshots, which the fit never saw" in page.text

@@ -41,7 +41,7 @@ def plot(
     fps: Annotated[float, text("RATE", "Frames a second (10).")] = 10,
     plane: Annotated[str | None, text("AXIS=VALUE", "Where to slice a 3-D field (the middle of z).")] = None,
     chart: Annotated[
-        str | None, text("NAME", "Of a model: history, calibration, spectrum, training or sensors.")
+        str | None, text("NAME", "Of a model: history, ranking, calibration, spectrum, training or sensors.")
     ] = None,
     dims: o.Dims = None,
     names: o.Names = None,

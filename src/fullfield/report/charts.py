@@ -21,6 +21,7 @@ from fullfield.report.panels import Figure, plain, styled, with_units
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]  # Okabe and Ito's
 MOST_NAMES, LONGEST_NAME = 40, 16  # that fit under a chart
+MOST_LINEAR = 100  # sensors: with more, a linear axis would hide the last few, which matter most
 ERROR = "error, % of the fluctuations"
 
 
@@ -37,6 +38,8 @@ def charts_of(result: Model | Score | Placement) -> dict[str, Callable[[], Figur
             charts["parameters"] = partial(
                 _parameters, checked.by_case, checked.cases.parameters[checked.cases.known :]
             )
+        if checked.ranking is not None:
+            charts["ranking"] = partial(_ranking, checked.ranking, checked.error)
         if checked.coverage.any() and len(checked.times) > 1:
             charts["calibration"] = partial(_calibration, ["all variables"], checked.coverage[None])
         if (checked.spectrum > 0).any():
@@ -145,6 +148,24 @@ def _spectrum(shares: np.ndarray) -> Figure:
 def _training(net: SvdNet) -> Figure:
     lines = {"training": net.training_loss, "validation": net.validation_loss}
     return _chart("epoch", "loss", np.arange(1, len(net.training_loss) + 1), lines)[0]
+
+
+def _ranking(ranking: pd.DataFrame, printed: float) -> Figure:
+    """The error that `fit` `printed` lies off the curve if the model has a network."""
+    error, refitted, total = ranking["error"], ranking["refitted"], ranking.index[0]
+    canvas, axes = _chart("number of sensors left", ERROR, error.index.to_numpy(), {"": error.to_numpy()})
+    axes.lines[0].set(markerfacecolor="white", markersize=3.5)
+    marks = {"fitted and validated": axes.plot(error[refitted], "o", color=COLOURS[0], ms=5.5)[0]}
+    if not refitted.all():
+        marks["estimated"] = axes.lines[0]
+    if printed != error[total]:
+        marks["with the network"] = axes.plot(total, printed, "D", color=COLOURS[1], ms=5.5)[0]
+    if total > MOST_LINEAR:
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        axes.set_xlim(-0.3, 1.3 * total)
+        axes.xaxis.set_major_formatter("{x:g}")
+    canvas.legend(marks.values(), marks, loc="outside upper center", ncols=3, frameon=False, fontsize=9)
+    return canvas
 
 
 def _curve(error: Any) -> Figure:

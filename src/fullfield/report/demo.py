@@ -70,7 +70,7 @@ def _run(folder: Path) -> str:
         f"Fitting auto and svdnet to {SEEN} snapshots of a cylinder wake, with {len(sensors)} sensors..."
     )
     models = {
-        "auto": fit(wake, sensors, split=(SEEN, 0)),
+        "auto": fit(wake, sensors, split=(SEEN, 0), ranking=True),
         "svdnet": fit(wake, sensors, method="svdnet", split=(SEEN - VALIDATION, VALIDATION)),
     }
     readings = sample(unseen, sensors)

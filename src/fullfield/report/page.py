@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,17 @@ from markupsafe import Markup
 
 import fullfield
 from fullfield.api.data import Data, SensorSource
+from fullfield.api.fitting import fit
 from fullfield.api.scoring import Score
 from fullfield.io.output import whole
-from fullfield.messages import FullfieldError, listing, note
+from fullfield.messages import FullfieldError, listing, note, quiet
+from fullfield.methods.auto import Auto
 from fullfield.model import Model, Validation, load
-from fullfield.model.validation import NO_SKILL
+from fullfield.model.validation import NO_NETWORK, NO_SKILL
 from fullfield.placement import Placement
 from fullfield.report.charts import charts_of
 from fullfield.report.heldout import held_out
+from fullfield.report.outlines import outlines, sensor_regions
 from fullfield.report.panels import Figure, Panel, Scale, compared, draw, moment, with_units
 from fullfield.report.plotting import File, check_picture, placed_sensors, sensor_map, sensor_positions
 from fullfield.report.view import View
@@ -27,6 +31,7 @@ from fullfield.report.view import View
 _TEMPLATES = Environment(loader=PackageLoader("fullfield.report", ""), autoescape=True)
 html: Any = _TEMPLATES.get_template("page.html").module
 MOST_VARIABLES, MOST_CASES = 6, 100
+SAME_FIT = 0.01  # relative: another machine's rounding moves a fit's error by less
 ROWS = {
     "model": "This model",
     "test": "This model, on test snapshots",
@@ -79,6 +84,7 @@ def write_report(
     `options` that `fit` got; for a Placement, the `data`. For a Score, `model` adds its sensors.
     """
     check_report(path, inputs := list(inputs))
+    options.pop("ranking", None)  # or the fit for the pictures would rank its sensors too
     if isinstance(result, Model):
         if (data is None) != (sensors is None) and not result.sensors.is_parameter.all():
             raise FullfieldError("Give write_report both the data and the sensors that fit got, or neither.")
@@ -112,11 +118,65 @@ def _of_model(model: Model, data: Data | None, sensors: Any, options: dict[str, 
     yield from _cases(checked)
     yield from _held_out(model, view, data, sensors, options)
     yield from _sensors(model, view)
+    yield from _ranking(model, data, sensors, options)
     yield from _charts(model)
     experts = listing(f"{name} {weight:.0%}" for name, weight in checked.experts.items())
     about = f"{repr(model).splitlines()[0]}. Fitted in {checked.seconds:.1f} s"
     yield html.heading("The model")
     yield html.text(about + (f"; experts: {experts}." if experts else "."))
+
+
+def _ranking(model: Model, data: Data | None, sensors: Any, options: dict[str, Any]) -> Iterator[str]:
+    if not isinstance(model.method, Auto) or model.sensors.is_parameter.all():
+        return
+    yield html.heading("Which sensors matter")
+    try:
+        model = _with_ranking(model, data, sensors, options)
+    except FullfieldError as error:
+        yield html.text(f"The sensors are not ranked. {error}")
+        return
+    checked, ranking = model.validation, model.validation.ranking
+    assert ranking is not None
+    start = f"It starts at the {checked.error:.3g}% above."
+    if NO_NETWORK in checked.estimators:
+        start = (
+            f"It leaves out the network, with which all the sensors give {checked.error:.3g}%, and is "
+            "cross-validated on more snapshots than the figures above."
+        )
+    yield html.text(
+        f"The held-out error as whole sensors are removed, the least missed first. {start} "
+        "At some counts the model was fitted and validated again; between those, the error is estimated. "
+        "Of two sensors that tell the same, one goes early, and the other may then matter much."
+    )
+    table = pd.DataFrame(
+        {
+            "Sensors left": ranking.index,
+            "Error %": ranking["error"].to_numpy(),
+            "Found by": np.where(ranking["refitted"], "a fit", "estimate"),
+        },
+        ["(none removed)", *ranking["removed"].iloc[1:]],
+    )
+    yield html.grid([_image(charts_of(model)["ranking"](), "Error as sensors are removed"), _table(table)])
+
+
+def _with_ranking(model: Model, data: Data | None, sensors: Any, options: dict[str, Any]) -> Model:
+    if model.validation.ranking is not None:
+        return model
+    if data is None:
+        raise FullfieldError("Give fit ranking=True, or write_report the data and the sensors.")
+    own = {key: value for key, value in options.items() if key != "store"}
+    own.update(vars=model.layout.variables, effort="quick", ranking=True)
+    with quiet():
+        again = fit(data, sensors, **own)
+    checked, ranking = model.validation, again.validation.ranking
+    same_error = NO_NETWORK in checked.estimators or np.isclose(
+        again.validation.error, checked.error, SAME_FIT
+    )
+    if ranking is None or again.channels != model.channels or not same_error:
+        raise FullfieldError("The model was not fitted to this data, or with other options.")
+    if NO_NETWORK not in checked.estimators:
+        ranking.loc[ranking.index[0], "error"] = checked.error
+    return replace(model, validation=replace(checked, ranking=ranking))
 
 
 def _cases(checked: Validation) -> Iterator[str]:
@@ -218,7 +278,8 @@ def _snapshots(
         grids = []
         for v in shown if first else shown[[np.nan_to_num(errors.to_numpy()[shown]).argmax()]]:
             sensors = sensor_positions(model, view.layout, names[v]) if model else None
-            panels = compared(view, names[v], truth[v][0], found[v][0], sensors)
+            regions = outlines(model, view, names[v]) if model else {}
+            panels = compared(view, names[v], truth[v][0], found[v][0], sensors, regions)
             if len(found) > len(names):
                 bar = view.picture(found[len(names) + v][0])
                 label = f"Error bar (σ): {with_units(names[v], layout.attrs[names[v]])}"
@@ -237,17 +298,21 @@ def _sensors(result: Model | Placement, view: View) -> Iterator[str]:
     if isinstance(result, Model) and result.sensors.is_parameter.all():
         return
     yield html.heading("Sensors")
-    if (
-        isinstance(result, Model)
-        and not (placed := result.sensors.placed | result.sensors.is_parameter).all()
-    ):
-        yield html.text(f"With no position in the field: {listing(np.array(result.channels)[~placed], 40)}.")
-    if not (sensors := placed_sensors(result)):
+    if isinstance(result, Model):
+        outside = (result.sensors.measured < 0) & ~result.sensors.is_parameter
+        if names := np.array(result.channels)[outside].tolist():
+            yield html.text(f"With no position in the field: {listing(names, 40)}.")
+    sensors, regions = placed_sensors(result), sensor_regions(result, result.layout)
+    if regions:
+        described = listing((f"{name} ({region})" for name, region in regions.items()), 40)
+        yield html.text(f"Means over a region, which a dashed line marks: {described}.")
+    if not (sensors or regions):
         return
     if view.remarks:
         yield html.text(f"Drawn: {view.remarks}." + " Hollow sensors lie off it." * bool(view.cuts), "aside")
-    spots = np.array([*sensors.values()])[:, [view.layout.axes.index(axis) for axis in view.axes]]
-    low, high = spots.min(0), spots.max(0)
+    spots = np.reshape([*sensors.values()], (-1, len(view.layout.axes)))
+    spots = spots[:, [view.layout.axes.index(axis) for axis in view.axes]]
+    low, high = spots.min(0, initial=np.inf), spots.max(0, initial=-np.inf)
     if len(view.axes) == 2 and 0 < (size := ((high - low) * (1, 2)).max()) < 0.3 * np.ptp(view.limits[0]):
         close = ((low + high) / 2)[:, None] + size * np.array([[-0.7, 0.7], [-0.4, 0.4]])
         close = close.clip(view.limits[:, :1], view.limits[:, 1:])
@@ -262,6 +327,8 @@ def _sensors(result: Model | Placement, view: View) -> Iterator[str]:
 def _charts(result: Model | Score | Placement) -> Iterator[str]:
     figures = []
     for name, chart in charts_of(result).items():
+        if name == "ranking":  # it stands beside its table
+            continue
         title, caption = CAPTIONS[name]
         if name == "calibration" and isinstance(result, Model):
             caption += " Their size was set on these same errors; a score checks it afresh."

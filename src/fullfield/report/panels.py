@@ -1,8 +1,8 @@
 """Pictures of fields: panels to scale, on colour scales that they can share."""
 
 import io
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from fullfield.report.view import View
 INK, MASKED, DPI = "#30363d", "#c9cdd2", 170
 WIDTH, HEIGHT = 3.5, 3.6  # inches: the most for one picture
 LEFT, RIGHT, BELOW, ABOVE = 0.62, 0.95, 0.48, 0.32
+BAND = 0.05  # of a line chart's height, to mark a region
 LABEL: dict[str, Any] = {"fontsize": 7.5, "ha": "center", "va": "center"}
 LABEL["bbox"] = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
 
@@ -57,7 +58,8 @@ class Panel:
     picture: np.ndarray
     scale: Scale
     sensors: np.ndarray | None = None  # (sensor, axis of the layout)
-    names: Sequence[str] = ()  # of those
+    names: Sequence[str] = ()  # of those, and then of the regions
+    regions: Mapping[str, np.ndarray] = field(default_factory=dict)  # the pixels that a sensor averages over
 
 
 def plain(text: object) -> str:
@@ -76,14 +78,19 @@ def moment(clock: Clock, time: float) -> str:
 
 
 def compared(
-    view: View, name: str, truth: np.ndarray, estimate: np.ndarray, sensors: np.ndarray | None
+    view: View,
+    name: str,
+    truth: np.ndarray,
+    estimate: np.ndarray,
+    sensors: np.ndarray | None,
+    regions: Mapping[str, np.ndarray] | None = None,
 ) -> list[Panel]:
     """Truth and reconstruction on one scale, and their difference."""
     label = with_units(name, view.layout.attrs_of(name))
     actual, found, error = map(view.picture, (truth, estimate, estimate - truth))
     scale = Scale.of(actual)
     return [
-        Panel(f"Truth: {label}", actual, scale, sensors),
+        Panel(f"Truth: {label}", actual, scale, sensors, regions=regions or {}),
         Panel(f"Reconstruction: {label}", found, scale),
         Panel(f"Error: {label}", error, Scale.of(error, signed=True)),
     ]
@@ -147,6 +154,30 @@ def _draw_panel(axes: Axes, view: View, panel: Panel, width: float) -> None:
         )
     if panel.sensors is not None:
         _mark(axes, view, panel.sensors, panel.names)
+    for name, covered in panel.regions.items():
+        if covered.any():
+            _outline(axes, view, covered, name if name in panel.names else "")
+
+
+def _outline(axes: Axes, view: View, covered: np.ndarray, name: str) -> None:
+    """A dashed line round the pixels of a region. Along a line, it goes round a band at the foot."""
+    style: dict[str, Any] = {"zorder": 3, "clip_on": False}
+    if len(view.axes) == 1:
+        along = view.layout.along_points(view.layout.coords[view.axes[0]])[view.points]
+        frame, spot = axes.get_xaxis_transform(), (np.median(along[covered]), BAND)
+        axes.fill_between(along, 0, BAND, covered, transform=frame, fc="none", ec="black", ls="--", **style)
+    else:
+        edges = zip(view.limits, covered.shape[::-1], strict=True)
+        across, up = (np.r_[a, np.linspace(a, b, 2 * n + 1)[1::2], b] for (a, b), n in edges)
+        closed = np.pad(covered, 1).astype(np.float32)  # so that the line follows the picture's edge too
+        for colour, dashes in (("white", "solid"), ("black", "dashed")):
+            line = axes.contour(across, up, closed, [0.5], colors=colour, linestyles=dashes, linewidths=1)
+            line.set(**style)
+        rows, columns = np.nonzero(closed)
+        middle = np.hypot(rows - rows.mean(), columns - columns.mean()).argmin()
+        frame, spot = axes.transData, (across[columns[middle]], up[rows[middle]])
+    if name:
+        axes.annotate(plain(name), spot, xycoords=frame, **LABEL)
 
 
 def _mark(axes: Axes, view: View, sensors: np.ndarray, names: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from fullfield.model import Model, load
 from fullfield.model.readings import Times, chosen_rows, instant
 from fullfield.placement import Placement
 from fullfield.report.charts import charts_of
+from fullfield.report.outlines import outlines
 from fullfield.report.panels import DPI, Figure, Panel, Scale, compared, draw, moment, plain, with_units
 from fullfield.report.view import View
 from fullfield.sensors import Sensors
@@ -55,6 +57,11 @@ def plot(
         if not isinstance(source, Score):
             spots = placed_sensors(source)
             charts["sensors"] = lambda: sensor_map(source, View.of(source.layout, plane), spots, 1.6, vars)
+        if chart == "ranking" and isinstance(source, Model) and chart not in charts:
+            raise FullfieldError(
+                "This model's sensors are not ranked. Fit it by the default method with --report, "
+                "or with ranking=True in Python."
+            )
         if (chart := chart or next(iter(charts), "")) not in charts:
             raise FullfieldError(f"There is no chart {chart!r} of this; choose from {listing(charts)}.")
         figure = charts[chart]()
@@ -155,10 +162,10 @@ def sensor_map(
         view.picture(spread[v]),
     )
     spots = np.reshape([*sensors.values()], (-1, len(layout.axes)))
-    names = [*sensors] if len(sensors) <= MOST_NAMES else []
-    return draw(
-        view, [[Panel(title, picture, Scale("Blues", 0, Scale.of(picture).high), spots, names)]], zoom=zoom
-    )
+    regions = outlines(result, view)
+    names = [*sensors, *regions] if len(sensors) + len(regions) <= MOST_NAMES else []
+    scale = Scale("Blues", 0, Scale.of(picture).high)
+    return draw(view, [[Panel(title, picture, scale, spots, names, regions)]], zoom=zoom)
 
 
 def _loaded(source: Any) -> Any:
@@ -201,6 +208,12 @@ class _Scene:
             sensors = Sensors.read(sensors)
         return cls(View.of(field.layout, plane), field, actual, sensors)
 
+    @cached_property
+    def _regions(self) -> dict[str, dict[str, np.ndarray]]:
+        """By variable."""
+        variables = self.field.layout.variables
+        return {name: outlines(self.sensors, self.view, name) if self.sensors else {} for name in variables}
+
     def row_at(self, time: Any) -> int:
         times, clock = self.field.times, self.field.layout.clock
         try:
@@ -225,10 +238,8 @@ class _Scene:
         for v, name in enumerate(layout.variables):
             sensors = sensor_positions(self.sensors, layout, name) if self.sensors else None
             if actual:
-                rows.append(compared(view, name, actual[v][0], found[v][0], sensors))
+                rows.append(compared(view, name, actual[v][0], found[v][0], sensors, self._regions[name]))
             else:
-                picture = view.picture(found[v][0])
-                rows.append(
-                    [Panel(with_units(name, layout.attrs[name]), picture, Scale.of(picture), sensors)]
-                )
+                title, picture = with_units(name, layout.attrs[name]), view.picture(found[v][0])
+                rows.append([Panel(title, picture, Scale.of(picture), sensors, regions=self._regions[name])])
         return rows if (view.shape < 1.5) == bool(actual) else [*map(list, zip(*rows, strict=True))]
