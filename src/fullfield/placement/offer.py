@@ -107,7 +107,7 @@ class Offer:
         return Channels(names, labels, variable, positions, noise, Probe(corners, shares), means=means), slots
 
     def table(self, ranked: np.ndarray) -> pd.DataFrame:
-        """A row for each sensor, or for each channel where the tables gave them different noise or regions."""
+        """A row for each sensor, or for each of its channels where they differ in noise or region."""
         channels, slots = self.channels(np.sort(ranked))
         noise, measured, rows = channels.noise, channels.measured, []
         regions = np.full(len(channels), "", object)
