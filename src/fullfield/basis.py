@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fullfield.field import Field, Layout
+from fullfield.field import Field
+from fullfield.field.layout import evenly_drawn
 from fullfield.field.passes import Blocks
 from fullfield.io.output import uninterrupted
 from fullfield.messages import FullfieldError
@@ -193,13 +194,7 @@ def fair_sample(field: Field, seed: int = 0) -> np.ndarray:
     count = min(SAMPLE_POINTS, max(affordable, FEWEST_SAMPLE_POINTS))
     if layout.size <= count and np.ptp(layout.weights) < 1e-3:
         return np.arange(layout.size)
-    return drawn_by_weight(layout, count, seed)
-
-
-def drawn_by_weight(layout: Layout, count: int, seed: int) -> np.ndarray:
-    """One point from each of `count` equal shares of the domain."""
-    marks = (np.arange(count) + np.random.default_rng(seed).random(count)) * layout.size / count
-    return np.searchsorted(np.cumsum(layout.weights), marks).clip(max=layout.size - 1)
+    return evenly_drawn(layout.weights, count, seed)
 
 
 def survey(blocks: Blocks, wanted: np.ndarray, most: int = MOST_MODES, seed: int = 0) -> Survey:

@@ -54,6 +54,20 @@ def gathered() -> Iterator[None]:
         note(f"{listing(sources, 2)}: {text}.")
 
 
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Drop the notes, but not the progress, of work that repeats some that has spoken already."""
+
+    def is_progress(record: logging.LogRecord) -> bool:
+        return record.levelno < logging.WARNING
+
+    log.addFilter(is_progress)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_progress)
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     words = [str(name) for name in names]
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,10 @@ from fullfield.messages import FullfieldError, gathered
 from fullfield.model.readings import Times, chosen_rows
 from fullfield.sensors import Channels, Sensors, noise_levels
 from fullfield.sensors.channels import Noise
+from fullfield.sensors.table import SensorSource
 
 Source = str | PathLike[str] | xr.Dataset | xr.DataArray
 Data = Source | Sequence[Source] | Field
-SensorSource: TypeAlias = str | PathLike[str] | pd.DataFrame | Sensors
 Names = str | Iterable[str] | None
 
 

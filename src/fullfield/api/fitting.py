@@ -15,7 +15,8 @@ import pandas as pd
 from fullfield import basis
 from fullfield.api.assessment import assess_auto, assess_network
 from fullfield.api.cases import CaseSource, as_family
-from fullfield.api.data import Data, Names, SensorSource, as_field
+from fullfield.api.data import Data, Names, as_field
+from fullfield.api.ranking import Refits, ranked
 from fullfield.api.recordings import by_case, readings_during, records_of
 from fullfield.api.scoring import compare
 from fullfield.api.surveys import as_truth, surveyed
@@ -42,6 +43,7 @@ from fullfield.reduced.preparing import Plan, prepare
 from fullfield.sensors import Channels, Sensors
 from fullfield.sensors.channels import Noise
 from fullfield.sensors.record import Record
+from fullfield.sensors.table import SensorSource
 from fullfield.threads import small_matrices
 
 Split = str | Sequence[int]
@@ -78,8 +80,9 @@ def fit(
     `noise`. `split` counts training, validation and test snapshots in time order. `store` is a Zarr
     store that takes the model, basis first, for a basis too large for memory. `scratch` is a
     folder for a working copy of large data that is stored by snapshots. `effort` is "quick" for no
-    network, "normal" or "thorough". `modes` caps the basis, and `without` names experts to leave out; the
-    other `options` are the settings of `svdnet`. Spurious values count as gaps, unless `keep_outliers`.
+    network, "normal" or "thorough". `modes` caps the basis, and `without` names experts to leave out.
+    `ranking=True` also finds which sensors matter, as `model.validation.ranking`. The other `options` are
+    the settings of `svdnet`. Spurious values count as gaps, unless `keep_outliers`.
     """
     start = time.perf_counter()
     _check_options(method, options)
@@ -92,7 +95,6 @@ def fit(
         field, family = as_field(data, vars, periodic, during), None
     n_train, used, tested = split_rows(field, split, method)
     family = family and family.varying_in(field.runs[used])
-    sensors = None if sensors is None else sensors.on(field.layout)
     channels = None if sensors is None else Channels.of(sensors, field.layout, recorded=readings is not None)
     if family:
         channels = Channels.of_parameters(family.units, field.layout, channels)
@@ -149,7 +151,7 @@ def _destination(store: str | PathLike[str] | None) -> Iterator[Path | None]:
 
 def _check_options(method: str, options: dict[str, Any]) -> None:
     known = {
-        "auto": ["effort", "modes", "without"],
+        "auto": ["effort", "modes", "without", "ranking"],
         "svdnet": [field.name for field in fields(svdnet.Options)],
     }
     if method not in known:
@@ -216,9 +218,11 @@ class _Job:
         effort: str | None = None,
         modes: int | None = None,
         without: Names = None,
+        ranking: bool = False,
     ) -> Model:
         field = self.field
         plan = Plan.of(field, self.channels.probe.points[self.channels.placed], periodic, self.seed)
+        plan = plan.with_points(self.channels.in_regions, field.layout)
         wanted = np.union1d(plan.wanted, self.channels.probe.points)
         most = modes or basis.MOST_MODES
         surveying = surveyed(
@@ -228,7 +232,8 @@ class _Job:
             channels, _ = self._observed(survey)
             recorded = self._recorded_during(blocks.field)
             cases = self.cases and self.cases.of_runs(blocks.field.runs)
-            data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed, cases)
+            means = channels.means_in(blocks)
+            data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed, cases, means)
             budget = Budget(blocks, EFFORTS[effort or DEFAULT_EFFORT], self.seed)
             with small_matrices(len(channels)):
                 method, held_out = auto.fit(data, budget, tuple(words(without)), cases)
@@ -236,7 +241,10 @@ class _Job:
             for_basis = self._allocate(stores.BASIS)
             correlation = correlation_of(held_out, blocks, for_basis, self._allocate(stores.PATTERNS))
             spatial = basis.project(blocks, survey.coefficients, survey.varying, for_basis)
-        method = method.for_service(scaling, spatial)
+            method = method.for_service(scaling, spatial)
+            if ranking:
+                refits = Refits(data, scaling, budget, tuple(words(without)), cases)
+                validation = replace(validation, ranking=ranked(method, validation, refits))
         return Model(field.layout, channels, spatial, method, self._step, validation, correlation)
 
     def _recorded_during(self, kept: Field) -> list[Record] | None:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from fullfield import basis
 from fullfield.api.cases import CaseSource, as_family
-from fullfield.api.data import Data, Names, SensorSource
+from fullfield.api.data import Data, Names
 from fullfield.api.surveys import surveyed
 from fullfield.field import Field, Layout
 from fullfield.field.passes import cluster
@@ -33,6 +33,7 @@ from fullfield.reduced.preparing import Plan, shift_for
 from fullfield.sensors import Sensors, noise_levels
 from fullfield.sensors.channels import Noise
 from fullfield.sensors.regions import Region, Regions, Space, several
+from fullfield.sensors.table import SensorSource
 from fullfield.threads import small_matrices
 
 MOST_SENSORS = 500

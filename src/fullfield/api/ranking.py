@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from fullfield.api.assessment import assess_auto
-from fullfield.basis import Basis
 from fullfield.messages import quiet, track
 from fullfield.methods.auto import Auto
 from fullfield.methods.auto import fitting as auto
@@ -39,7 +38,6 @@ class Refits:
 
     data: Training
     scaling: Scaling
-    basis: Basis
     budget: Budget
     without: tuple[str, ...]
     cases: Cases | None
@@ -57,10 +55,9 @@ class Refits:
             return MEAN_FIELD
         kept = np.flatnonzero(own | channels.is_parameter)
         data = self.data.with_channels(kept)
-        scaling = Scaling(self.scaling.offset[kept], self.scaling.gain[kept])
         budget = replace(self.budget, effort=0)
         with quiet(), small_matrices(len(kept)):
-            method, held_out = auto.fit(data, scaling, self.basis, budget, self.without, self.cases)
+            method, held_out = auto.fit(data, budget, self.without, self.cases)
             return assess_auto(field, np.arange(len(field)), method, held_out, self.cases).error
 
 

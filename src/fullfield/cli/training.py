@@ -140,6 +140,8 @@ def fit(
         seed=seed,
         **{name: arguments[name] for name in METHOD_OPTIONS if arguments[name] is not None},
     )
+    if report and method == "auto":
+        options["ranking"] = True
     model = ff.fit(**options)
     if not store.is_store(output):
         model.save(output, inputs)

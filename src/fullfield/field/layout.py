@@ -174,3 +174,10 @@ class Layout:
         base = name.removesuffix("_std")
         kept = {key: value for key, value in self.attrs[base].items() if key in ("units", "grid_mapping")}
         return kept | {"long_name": f"standard deviation of the error in {base}"}
+
+
+def evenly_drawn(weights: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+    """One index from each of `count` equal shares of the total weight (stratified sampling)."""
+    totals = np.cumsum(weights)
+    marks = (np.arange(count) + np.random.default_rng(seed).random(count)) * totals[-1] / count
+    return np.searchsorted(totals, marks)

@@ -69,17 +69,15 @@ class Correlation:
         coefficients: np.ndarray,
         allocate: Allocate | None = None,
     ) -> Self:
-        """`estimate`, `truth` and `std` are those of the stretches' rows, in order, on a sample of the points.
+        """`estimate`, `truth` and `std` are those of the stretches' rows, in order, on a sample of points.
         `coefficients` are those of the basis in training."""
         field = blocks.field
         fading = np.concatenate([_fading(len(stretch.rows), field.step) for stretch in stretches])
         weights = fading / np.linalg.norm(fading) / _row_sizes(std)
         errors = np.nan_to_num(truth - estimate) * weights[:, None, None].astype(estimate.dtype)
         like_errors = _of_unit_variance(errors)
-        example, rises = (
-            _leading_series(like_errors),
-            Rises.learn(estimate, truth, as_rms(std, _norm(errors)), like_errors),
-        )
+        example = _leading_series(like_errors)
+        rises = Rises.learn(estimate, truth, as_rms(std, _norm(errors)), like_errors)
         shape = example.shape[1], len(field.layout.variables), field.layout.size
         patterns = (
             allocate(shape, field.dtype, blocks.ranges[0].stop) if allocate else np.zeros(shape, field.dtype)

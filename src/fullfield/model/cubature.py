@@ -8,6 +8,7 @@ sampling). Only what lies outside the basis is sampled.
 import numpy as np
 
 from fullfield.basis import Basis
+from fullfield.field.layout import evenly_drawn
 
 NODES = 4096  # taken at random, they would miss by 1.6% of the RMS of what lies outside the basis
 RESOLVED = 1e-6  # of the first singular value: single precision tells no finer mixture of modes apart
@@ -21,10 +22,9 @@ def nodes_for(
     if len(points) <= NODES:
         return points, weights
     spread = basis.statistics.spread[variable, points]
-    interest = np.cumsum(weights * (1 + spread / (spread.mean() or 1)))
-    marks = (np.arange(NODES) + np.random.default_rng(0).random(NODES)) * interest[-1] / NODES
-    drawn, times = np.unique(np.searchsorted(interest, marks), return_counts=True)
-    rough = times * weights[drawn] / np.diff(interest, prepend=0)[drawn] * interest[-1] / NODES
+    interest = weights * (1 + spread / (spread.mean() or 1))
+    drawn, times = np.unique(evenly_drawn(interest, NODES), return_counts=True)
+    rough = times * weights[drawn] / interest[drawn] * interest.sum() / NODES
 
     blocks = np.array_split(np.arange(len(points)), -(-len(points) // BLOCK_POINTS))
     exact = sum(_shapes(basis, variable, points[block]) @ weights[block] for block in blocks)

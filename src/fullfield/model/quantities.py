@@ -44,7 +44,7 @@ class Quantity:
             )
         if not (variable := find_name(found["variable"].strip(), layout.variables)):
             raise FullfieldError(f"{label}: the model's variables are {listing(layout.variables)}.")
-        if operation == "integral" and not (layout.is_grid or "volume" in layout.coords):
+        if operation == "integral" and not layout.has_sizes:
             raise FullfieldError(
                 f"{label}: the points have no cell sizes. Use mean, or give the data a volume."
             )

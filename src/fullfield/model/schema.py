@@ -23,8 +23,10 @@ from fullfield.methods.svdnet import SvdNet
 from fullfield.model import format1
 from fullfield.model.cases import CaseResults
 from fullfield.model.model import Model
+from fullfield.model.ranking import ranking_table
 from fullfield.model.validation import Validation
 from fullfield.sensors import Channels, Probe
+from fullfield.sensors.means import RegionMean
 
 # What a damaged file makes the libraries beneath, or our own lookups, raise.
 DAMAGE = OSError, RuntimeError, LookupError, AttributeError, TypeError, ValueError
@@ -66,6 +68,10 @@ def to_tree(model: Model) -> Tree:
             "points": channels.probe.points,
             "shares": channels.probe.shares,
             "parameters": list(channels.parameters.items()),
+            "means": [
+                {"name": name, "variable": v, "region": region, "points": points, "shares": shares}
+                for name, (v, region, points, shares) in channels.means.items()
+            ],
         },
         "basis": model.basis.packed,
         "step": model.step,
@@ -85,6 +91,7 @@ def to_tree(model: Model) -> Tree:
             "test": checked.test,
             "cases": checked.cases and checked.cases.to_tree(),
             "calibrated": checked.calibrated,
+            "ranking": None if checked.ranking is None else checked.ranking.to_dict("list"),
         },
     }
 
@@ -111,6 +118,7 @@ def _model_from(tree: Tree, layout: Layout, channels: Channels, basis: Basis) ->
         test=checked["test"],
         cases=CaseResults.from_tree(checked["cases"]) if checked.get("cases") else None,
         calibrated=checked.get("calibrated", ""),
+        ranking=ranking_table(**checked["ranking"]) if checked.get("ranking") else None,
     )
     correlation = Correlation.from_tree(tree["correlation"]) if tree.get("correlation") else None
     return Model(layout, channels, basis, method, tree["step"], validation, correlation)
@@ -119,9 +127,12 @@ def _model_from(tree: Tree, layout: Layout, channels: Channels, basis: Basis) ->
 def channels_from(tree: Tree) -> Channels:
     labels = tuple(tree["names"]), tuple(tree["sensors"])
     probe = Probe(tree["points"], tree["shares"])
-    return Channels(
-        *labels, tree["variable"], tree["positions"], tree["noise"], probe, dict(tree.get("parameters", ()))
-    )
+    parameters = dict(tree.get("parameters", ()))
+    means = {
+        mean["name"]: RegionMean(mean["variable"], mean["region"], mean["points"], mean["shares"])
+        for mean in tree.get("means", ())
+    }
+    return Channels(*labels, tree["variable"], tree["positions"], tree["noise"], probe, parameters, means)
 
 
 def _layout_tree(layout: Layout) -> Tree:

@@ -45,6 +45,11 @@ class Sites:
         table = Sensors.read(at).on(layout)
         table = Sensors(table.table.drop_duplicates("name"))
         positions, names = table.positions(layout), table.table["name"].to_numpy(str)
+        if (unplaced := np.isnan(positions).any(1)).any():
+            raise FullfieldError(
+                f"{table.source} gives no position for {listing(names[unplaced])}. Fill it in; "
+                "for the mean over a region, use --quantity."
+            )
         probe = probe_in(layout, basis, positions)
         if probe.blind.any():
             raise FullfieldError(

@@ -31,6 +31,7 @@ class Validation:
     test: np.ndarray | None = None  # (variable, 4) on the test snapshots of a split
     cases: CaseResults | None = None
     calibrated: str = ""  # what a survey found, in words
+    ranking: pd.DataFrame | None = None  # the error as sensors are removed, if `fit` was asked for it
 
     def table(self, estimator: str = "model") -> pd.DataFrame:
         """MSE, RRMSE and the error relative to the fluctuations, of an estimator or of "test"."""

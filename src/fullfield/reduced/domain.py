@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fullfield.basis import Basis, Patch, drawn_by_weight
+from fullfield.basis import Basis, Patch
 from fullfield.field import Layout
+from fullfield.field.layout import evenly_drawn
 from fullfield.numerics import holdout, kernels
 from fullfield.sensors import Channels
 
@@ -109,7 +110,7 @@ class Domain(Memo):
 
     @cached_property
     def _outline(self) -> np.ndarray:
-        return self.layout.positions(drawn_by_weight(self.layout, SPACING_POINTS, seed=0))
+        return self.layout.positions(evenly_drawn(self.layout.weights, SPACING_POINTS))
 
     @cached_property
     def _geometry(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,24 +1,22 @@
 """Reconstructions of a few snapshots that a fit never saw, for a report."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from fullfield.api.cases import as_family
-from fullfield.api.data import Data, SensorSource, as_field
+from fullfield.api.data import Data, as_field
 from fullfield.api.fitting import fit, split_rows
 from fullfield.api.recordings import readings_during
 from fullfield.api.scoring import Score, compare
 from fullfield.api.surveys import as_truth
 from fullfield.field import Field
 from fullfield.field.clock import nearest
-from fullfield.messages import FullfieldError, log
+from fullfield.messages import FullfieldError, log, quiet
 from fullfield.model import Model, Validation
 from fullfield.placement import Placement
 from fullfield.sensors import Sensors
+from fullfield.sensors.table import SensorSource
 
 READING_OPTIONS = ("readings", "time_scale", "seed")
 LONGEST_RECORD = 64  # snapshots whose readings go into the pictures
@@ -58,7 +56,7 @@ def held_out(
         model = _refit(field.select(slice(rows[0])), sensors, options)
         how = f"{REFITTED[type(result)]} that left out the last {len(rows)} of {used.stop}."
     record = field.select(_of_last_run(field, rows))
-    with _quiet():
+    with quiet():
         if not options.get("keep_outliers"):
             record = as_truth(record, options.get("seed", 0))
         truth = record.select(np.unique([len(record) // 2, len(record) - 1])).loaded()
@@ -90,21 +88,7 @@ def _refit(field: Field, sensors: SensorSource | None, options: dict[str, Any]) 
     if isinstance(options.get("readings"), list | tuple):
         options = options | {"readings": options["readings"][: field.runs[-1] + 1]}
     try:
-        with _quiet():
+        with quiet():
             return fit(field, sensors, **{key: value for key, value in options.items() if key != "store"})
     except FullfieldError as error:
         raise FullfieldError(f"A fit without the last ones failed: {error}") from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The notes would repeat those of the first fit."""
-
-    def is_progress(record: logging.LogRecord) -> bool:
-        return record.levelno < logging.WARNING
-
-    log.addFilter(is_progress)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_progress)

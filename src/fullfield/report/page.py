@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader
 from markupsafe import Markup
 
 import fullfield
-from fullfield.api.data import Data, SensorSource
+from fullfield.api.data import Data
 from fullfield.api.fitting import fit
 from fullfield.api.scoring import Score
 from fullfield.io.output import whole
@@ -27,6 +27,7 @@ from fullfield.report.outlines import outlines, sensor_regions
 from fullfield.report.panels import Figure, Panel, Scale, compared, draw, moment, with_units
 from fullfield.report.plotting import File, check_picture, placed_sensors, sensor_map, sensor_positions
 from fullfield.report.view import View
+from fullfield.sensors.table import SensorSource
 
 _TEMPLATES = Environment(loader=PackageLoader("fullfield.report", ""), autoescape=True)
 html: Any = _TEMPLATES.get_template("page.html").module

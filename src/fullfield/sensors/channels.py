@@ -32,6 +32,7 @@ class Channels:
     @classmethod
     def of(cls, sensors: Sensors, layout: Layout, recorded: bool = False) -> "Channels":
         """`recorded` says that real readings exist, so channels need not be part of the field."""
+        sensors = sensors.on(layout)
         table, positions = sensors.table, sensors.positions(layout)
         placed = np.isfinite(positions).all(1)
         stated = table["variable"] if "variable" in table else [""] * len(table)

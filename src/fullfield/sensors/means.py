@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fullfield.field import Layout
+from fullfield.field.layout import evenly_drawn
 from fullfield.field.passes import Blocks, run
 from fullfield.field.understand import find_name, words
 from fullfield.field.units import conversion, is_stated
@@ -55,9 +56,7 @@ def _sampled(points: np.ndarray, sizes: np.ndarray, count: int) -> tuple[np.ndar
     """One point from each of `count` equal shares of a region, and their weights."""
     if len(points) <= count:
         return points, sizes / sizes.sum()
-    marks = (np.arange(count) + np.random.default_rng(0).random(count)) * sizes.sum() / count
-    drawn = np.searchsorted(np.cumsum(sizes), marks).clip(max=len(points) - 1)
-    drawn, repeats = np.unique(drawn, return_counts=True)
+    drawn, repeats = np.unique(evenly_drawn(sizes, count), return_counts=True)
     return points[drawn], repeats / count
 
 

@@ -20,6 +20,7 @@ from fullfield.methods.auto.experts.protocol import OnRegion, Prediction
 from fullfield.methods.auto.honouring import Honouring
 from fullfield.methods.auto.networks.overlay import Overlay
 from fullfield.methods.auto.posterior import Posterior
+from fullfield.methods.auto.region_means import RegionMeans
 from fullfield.methods.protocol import Points, StdParts
 from fullfield.numerics import holdout, kernels
 from fullfield.numerics.gaussian import TINY
@@ -172,6 +173,18 @@ class Blend:
         return values
 
     def _unmet(self, rows: np.ndarray, region: Region) -> np.ndarray:
+        """All but the bumps at the point sensors. The family expert weighs the regions' means itself."""
+        values = self._combined(rows, region)
+        if self.domain.channels.means and not self.of_family:
+            means = RegionMeans.of(self.posterior.model)
+            not_modal = self.weights[rows] @ [p.coefficients is None for p in self.predictions]
+            modal = self._coefficients[rows] + not_modal[:, None] * self.posterior.track.coefficients[rows]
+            on_sample, likeliest = self._combined(rows, means.sample), means.likeliest(self.posterior, rows)
+            correction = means.correction(on_sample, modal, likeliest, lambda own: self._bounded(own, rows))
+            means.add(values, correction, region)
+        return values
+
+    def _combined(self, rows: np.ndarray, region: Region) -> np.ndarray:
         """The experts and the discrepancy."""
         if self.overlay:
             values = self.overlay.mean(self._experts_mean, rows, region)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fullfield.basis import Basis, Patch, drawn_by_weight
+from fullfield.basis import Basis, Patch
+from fullfield.field.layout import evenly_drawn
 from fullfield.methods.auto.difference import Difference, Evidence, Places
 from fullfield.methods.auto.experts.family import Family
 from fullfield.methods.auto.experts.protocol import Track
@@ -115,7 +116,7 @@ class _Geometry:
 
     @cached_property
     def sample(self) -> np.ndarray:
-        return drawn_by_weight(self.domain.layout, SAMPLE_POINTS, seed=0)
+        return evenly_drawn(self.domain.layout.weights, SAMPLE_POINTS)
 
     @cached_property
     def _trait_gains(self) -> np.ndarray:

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fullfield.basis import drawn_by_weight
 from fullfield.field import Layout
+from fullfield.field.layout import evenly_drawn
 from fullfield.field.passes import Blocks
 from fullfield.methods.auto.networks.raster import Raster
 from fullfield.numerics import holdout, kernels
@@ -105,7 +105,7 @@ def _shares(layout: Layout, raster: Raster) -> np.ndarray:
     """Each point's weight goes to the nodes that it is interpolated from."""
     points, weights = np.arange(layout.size), layout.weights
     if layout.size > WEIGHED_POINTS:
-        points, weights = drawn_by_weight(layout, WEIGHED_POINTS, seed=0), np.ones(WEIGHED_POINTS)
+        points, weights = evenly_drawn(layout.weights, WEIGHED_POINTS), np.ones(WEIGHED_POINTS)
     probe = raster.probe(layout.positions(points))
     shares = np.bincount(probe.points.ravel(), (probe.shares * weights[:, None]).ravel(), raster.size)
     return (shares / shares.sum()).astype(np.float32)
