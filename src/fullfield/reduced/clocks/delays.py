@@ -24,7 +24,7 @@ UNRESOLVED_STEPS = 0.9  # if the flow leaves the view between snapshots; a whole
 
 UNUSUAL = 2  # times the usual delay, up to which an offset may still be one
 PREDICTABLE = 0.3  # of a snapshot's variance that the one before explains, if the flow is resolved in time
-DISTORTED = 0.05  # of what a filter mends, that no shift does; interpolating between rows leaves up to 0.02
+DISTORTED = 0.03  # of what a filter mends, that no shift does; interpolating between rows leaves about 0.02
 MOST_LAGS = 16  # on each side of a window
 
 

@@ -10,7 +10,7 @@ from fullfield.reduced.clocks.matching import INSTANT, Examples, Match, Window
 GROUPS = 8, 24  # the fewest and the most, of consecutive snapshots; their errors count as independent
 GROUP_ROWS = 8
 FEWEST_ROWS = 6
-SURE, LIKELY = 3.5, 2.0  # Student's t over the groups: chance passes these once in 200 and 25, or less
+SURE, LIKELY = 1e-3, 0.04  # false-alarm rates: for correcting at all, and for one more term
 OVERWHELMING = 10  # a factor between errors that needs no test; rare events leave most groups equal
 MANY_SENSORS = 4  # with a position; slow noises do not all take the shape of their own part of the flow
 EXACT = 1e-5  # of the variance: a smaller error may come from interpolating alone
@@ -54,7 +54,7 @@ class Errors:
         squares = _by_row(self.residuals), _by_row(self.anomalies)
         return self.left < 1 - LEAST_SKILL and _is_less(*squares, SURE)
 
-    def beats(self, other: "Errors", factor: float, confidence: float = SURE) -> bool:
+    def beats(self, other: "Errors", factor: float, rate: float = SURE) -> bool:
         """Whether the unexplained variance, over the explained, is less by a `factor`.
 
         That is at the snapshots where both have a reading; if those are too few, any skill wins.
@@ -66,7 +66,7 @@ class Errors:
         total = _by_row(self.anomalies)[shared].mean()
         own_left, others_left = (errors[shared].mean() + EXACT for errors in (own, others))
         pays = factor * own_left * (total - others_left) < others_left * (total - own_left)
-        return bool(pays) and _is_less(own, others, confidence)
+        return bool(pays) and _is_less(own, others, rate)
 
 
 def _by_row(errors: np.ndarray) -> np.ndarray:
@@ -75,8 +75,10 @@ def _by_row(errors: np.ndarray) -> np.ndarray:
     return np.nansum(np.square(errors), (0, 2)) / np.where(count, count, np.nan)
 
 
-def _is_less(errors: np.ndarray, others: np.ndarray, confidence: float) -> bool:
+def _is_less(errors: np.ndarray, others: np.ndarray, rate: float) -> bool:
     """A paired t-test on the logarithms of the groups' errors."""
+    from scipy.special import stdtrit
+
     pairs = np.column_stack([errors, others])[np.isfinite(errors + others)]
     if len(pairs) < FEWEST_ROWS:
         return False
@@ -86,7 +88,8 @@ def _is_less(errors: np.ndarray, others: np.ndarray, confidence: float) -> bool:
     count = min(int(np.clip(len(pairs) // GROUP_ROWS, *GROUPS)), len(pairs))
     means = np.array([group.mean(0) for group in np.array_split(pairs, count)])
     gains = np.diff(np.log(means + EXACT)).ravel()
-    return bool(gains.mean() * np.sqrt(count) > confidence * gains.std(ddof=1))
+    least = stdtrit(count - 1, 1 - rate)
+    return bool(gains.mean() * np.sqrt(count) > least * gains.std(ddof=1))
 
 
 def parts_of(count: int) -> tuple[list[np.ndarray], np.ndarray]:

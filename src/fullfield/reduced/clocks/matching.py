@@ -14,6 +14,7 @@ REVERSED = 0.8  # what a sensor of the wrong sign counts, so that half a period 
 LEAST_OVERLAP = 0.45  # of the snapshots that must lie within the record: about half
 LEAST_COVERED = 1 / 4  # of those that are compared, which must not fall in its gaps
 MOST_DRIFT = 5e-3  # five times that between 29.97 and 30 Hz; more would stretch noise to fit
+ENOUGH_WHOLE = 0.8  # with this share of windows whole, the others are left out, as they would bias the fit
 ROWS_PER_FEATURE = 5  # with fewer, a regression fits the noise
 PENALTIES = 1e-7, 1e-3, 1e-1, 1.0  # from exact readings to those that tell little; they have unit variance
 
@@ -112,7 +113,9 @@ class Match:
         times = clocks.to_logger(self.times[rows])
         values = self.signals.at(times[:, None] + window.lags * self.signals.resolution)
         central = values[:, len(window.lags) // 2]
-        present = np.isfinite(central)
+        present, whole = np.isfinite(central), np.isfinite(values).all(1)
+        if whole.sum() >= ENOUGH_WHOLE * present.sum():
+            present = whole
         values = np.nan_to_num(np.where(np.isnan(values), central[:, None], values))
         if window.symmetric:
             values = (values + values[:, ::-1])[:, window.lags >= 0] / 2
