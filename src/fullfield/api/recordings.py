@@ -6,14 +6,20 @@ import numpy as np
 import pandas as pd
 
 from fullfield.api.data import SensorSource, sample
-from fullfield.field import Field
-from fullfield.messages import FullfieldError
+from fullfield.basis import Survey, gains_of
+from fullfield.field import Clock, Field
+from fullfield.field.clock import STEP_TOLERANCE
+from fullfield.messages import FullfieldError, note
 from fullfield.model import Model
 from fullfield.model.readings import Readings, table_of, training_record
 from fullfield.reduced.cases import Cases
+from fullfield.reduced.clocks.maps import ClockMap, Synchronisation
+from fullfield.reduced.clocks.recording import Recording
+from fullfield.reduced.clocks.synchronising import synchronise
 from fullfield.sensors import Channels
+from fullfield.sensors.codes import is_code
 from fullfield.sensors.record import Record
-from fullfield.sensors.units import in_field_units
+from fullfield.sensors.units import codes_in, in_field_units
 
 
 def by_case(
@@ -52,6 +58,34 @@ def records_of(
     ]
 
 
+def synchronised(
+    records: list[Record], field: Field, kept: Field, survey: Survey, channels: Channels
+) -> tuple[list[Record], Synchronisation | None]:
+    """The `records` of the field's runs on the snapshots' clock, and the correction if there was one.
+
+    The `survey` is of the snapshots that were `kept`.
+    """
+    shared = len(records) == 1
+    if np.isnan(kept.step) or (shared and (np.diff(kept.times) <= 0).any()):
+        return records, None
+    sampled = channels.probe.combine(survey.corners(channels.variable, channels.probe.points))
+    expected = np.where(channels.placed, sampled * gains_of(survey.scales)[channels.variable], np.nan)
+    owned = [np.full(len(kept), True)] if shared else [kept.runs == run for run in np.unique(field.runs)]
+    recordings = [
+        Recording(record, kept.times[rows], kept.step, survey.scores[rows], expected[rows])
+        for record, rows in zip(records, owned, strict=True)
+    ]
+    maps, by_position = synchronise(recordings)
+    if all(own.is_identity for own in maps):
+        return records, None
+    clocks = Synchronisation.of(maps, records, field.layout.clock)
+    sentences = [clocks.summary, "Reconstructions keep the times of their own readings."]
+    if not by_position and any(own.offset for own in maps):
+        sentences.append("For sensors with no position, an offset cannot be told from a delay in the flow.")
+    note(" ".join(sentences))
+    return [own.corrected(record) for own, record in zip(maps, records, strict=True)], clocks
+
+
 def readings_during(
     run: Field,
     model: Model,
@@ -72,8 +106,11 @@ def readings_during(
         table, own = sample(run, sensors), model.sensors.take(np.flatnonzero(~model.sensors.is_parameter))
         values = own.noisy(table.to_numpy(), [seed, 1 + run.runs[0]])
         return pd.DataFrame(values, table.index, table.columns).assign(**given)
-    source = readings[run.runs[0] % len(readings)] if isinstance(readings, list | tuple) else readings
-    table = table_of(source, run.layout.clock, time_scale)
+    sources = readings if isinstance(readings, list | tuple) else [readings]
+    index, clocks = run.runs[0] % len(sources), model.validation.clocks
+    table = table_of(sources[index], run.layout.clock, time_scale)
+    if clocks and not clocks.of_record(index).is_identity:
+        table = _resampled(table, clocks.of_record(index), run.times, run.layout.clock)
     times, slack = run.layout.clock.numbers(table.index), np.nan_to_num(model.step) / 2
     table = table[(times >= run.times[0] - slack) & (times <= run.times[-1] + slack)]
     if table.empty:
@@ -81,3 +118,17 @@ def readings_during(
             f"{table.attrs['source']} ends before the last snapshots; leave them out with --during."
         )
     return table.assign(**given)
+
+
+def _resampled(table: pd.DataFrame, clocks: ClockMap, snapshots: np.ndarray, clock: Clock) -> pd.DataFrame:
+    """On the snapshots' clock, at about the logger's rate. Each snapshot needs a row, to be scored."""
+    values = table.to_numpy(float)
+    values = np.where(is_code(values, codes_in(table)), np.nan, values)  # or they would be blended in
+    record = clocks.corrected(Record(clock.numbers(table.index), values))
+    rows_between = np.ceil(np.diff(snapshots) / record.step - STEP_TOLERANCE).clip(1)
+    snapshot_rows = np.r_[0, np.cumsum(rows_between)]
+    times = np.interp(np.arange(snapshot_rows[-1] + 1), snapshot_rows, snapshots)
+    index = clock.coordinate(times).to_index().rename("time")
+    result = pd.DataFrame(record.at(times), index, table.columns).dropna(how="all")
+    result.attrs = table.attrs
+    return result

@@ -9,6 +9,7 @@ import pandas as pd
 from fullfield.messages import FullfieldError, listing
 from fullfield.metrics import error_table
 from fullfield.model.cases import CaseResults
+from fullfield.reduced.clocks.maps import Synchronisation
 
 SIGMAS = np.linspace(0.25, 3, 12)
 NO_NETWORK = "without the network"
@@ -31,6 +32,7 @@ class Validation:
     test: np.ndarray | None = None  # (variable, 4) on the test snapshots of a split
     cases: CaseResults | None = None
     calibrated: str = ""  # what a survey found, in words
+    clocks: Synchronisation | None = None  # how the readings' times were corrected, if they were
 
     def table(self, estimator: str = "model") -> pd.DataFrame:
         """MSE, RRMSE and the error relative to the fluctuations, of an estimator or of "test"."""
@@ -91,6 +93,7 @@ class Validation:
             "errors": errors,
             "experts": self.experts,
             "seconds": self.seconds,
+            **({"clocks": self.clocks.to_tree()} if self.clocks else {}),
             **({"cases": self.by_case.to_dict("index")} if self.cases else {}),
         }
 
@@ -101,6 +104,8 @@ class Validation:
         lines = [self.verdict, "", as_text(table)]
         if self.cases and self.cases.parameters:
             lines += ["", as_text(self.cases.summary, "known", 4)]
+        if self.clocks:
+            lines += ["", self.clocks.summary]
         if self.calibrated:
             lines += ["", f"{self.calibrated} The errors above are those on the simulations."]
         if self.test is not None:
