@@ -25,6 +25,7 @@ from fullfield.model.cases import CaseResults
 from fullfield.model.model import Model
 from fullfield.model.ranking import ranking_table
 from fullfield.model.validation import Validation
+from fullfield.reduced.clocks.maps import Synchronisation
 from fullfield.sensors import Channels, Probe
 from fullfield.sensors.means import RegionMean
 
@@ -92,6 +93,7 @@ def to_tree(model: Model) -> Tree:
             "cases": checked.cases and checked.cases.to_tree(),
             "calibrated": checked.calibrated,
             "ranking": None if checked.ranking is None else checked.ranking.to_dict("list"),
+            "clocks": checked.clocks and checked.clocks.to_tree(),
         },
     }
 
@@ -119,6 +121,7 @@ def _model_from(tree: Tree, layout: Layout, channels: Channels, basis: Basis) ->
         cases=CaseResults.from_tree(checked["cases"]) if checked.get("cases") else None,
         calibrated=checked.get("calibrated", ""),
         ranking=ranking_table(**checked["ranking"]) if checked.get("ranking") else None,
+        clocks=Synchronisation.from_tree(checked["clocks"]) if checked.get("clocks") else None,
     )
     correlation = Correlation.from_tree(tree["correlation"]) if tree.get("correlation") else None
     return Model(layout, channels, basis, method, tree["step"], validation, correlation)

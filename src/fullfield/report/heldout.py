@@ -14,6 +14,7 @@ from fullfield.field import Field
 from fullfield.field.clock import nearest
 from fullfield.messages import FullfieldError, log, quiet
 from fullfield.model import Model, Validation
+from fullfield.model.tabulating import tables_for
 from fullfield.placement import Placement
 from fullfield.sensors import Sensors
 from fullfield.sensors.table import SensorSource
@@ -41,6 +42,9 @@ def held_out(
         field, cases = as_family(data, options.get("cases"), options.get("known"), located, *selection)
     else:
         field, cases = as_field(data, *selection), None
+    if isinstance(result, Model) and options.get("readings") is not None:
+        with quiet():
+            options["readings"] = tables_for(options["readings"], field, result.sensors)
     _, used, tested = split_rows(field, options.pop("split", None), method)
     rows = np.arange(len(field))
     if isinstance(result, Model) and not _fitted_to(field, result.validation):
