@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,10 @@ from fullfield.messages import FullfieldError, gathered
 from fullfield.model.readings import Times, chosen_rows
 from fullfield.sensors import Channels, Sensors, noise_levels
 from fullfield.sensors.channels import Noise
+from fullfield.sensors.table import SensorSource
 
 Source = str | PathLike[str] | xr.Dataset | xr.DataArray
 Data = Source | Sequence[Source] | Field
-SensorSource: TypeAlias = str | PathLike[str] | pd.DataFrame | Sensors
 Names = str | Iterable[str] | None
 
 
@@ -99,10 +99,9 @@ def sample(
     if "%" in str(noise):
         with by_points(field) as blocks:
             seen = survey(blocks, channels.probe.points, most=1)
-        scales, (channels, values) = (
-            seen.scales,
-            channels.observed(seen.corners(channels.variable, channels.probe.points)),
-        )
+            means = channels.means_in(blocks)
+        scales = seen.scales
+        channels, values = channels.observed(seen.corners(channels.variable, channels.probe.points), means)
     else:
         channels, values = channels.sample(field)
     channels = channels.with_noise(noise_levels(noise, field.layout.variables, scales))

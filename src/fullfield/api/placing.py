@@ -10,7 +10,7 @@ import xarray as xr
 
 from fullfield import basis
 from fullfield.api.cases import CaseSource, as_family
-from fullfield.api.data import Data, Names, SensorSource
+from fullfield.api.data import Data, Names
 from fullfield.api.surveys import surveyed
 from fullfield.field import Field, Layout
 from fullfield.field.passes import cluster
@@ -33,6 +33,7 @@ from fullfield.reduced.preparing import Plan, shift_for
 from fullfield.sensors import Sensors, noise_levels
 from fullfield.sensors.channels import Noise
 from fullfield.sensors.regions import Region, Regions, Space, several
+from fullfield.sensors.table import SensorSource
 from fullfield.threads import small_matrices
 
 MOST_SENSORS = 500
@@ -63,6 +64,7 @@ def place(
     periodic: Names = None,
     vars: Names = None,
     during: Times | None = None,
+    keep_outliers: bool = False,
     scratch: str | PathLike[str] | None = None,
     scheduler: str | None = None,
     seed: int = 0,
@@ -107,13 +109,14 @@ def place(
     shift = shift_for(field, max(most if n else 0, USUAL_SENSORS))
     wanted = np.union1d(wanted, layout.beside(wanted, shift)) if shift else wanted
     folder = Path(scratch) if scratch else None
-    with (
-        cluster(scheduler),
-        surveyed(field, wanted, basis.MOST_MODES, seed, folder, distinct=True) as (blocks, survey),
-    ):
+    surveying = surveyed(
+        field, wanted, basis.MOST_MODES, seed, folder, distinct=True, keep_outliers=keep_outliers
+    )
+    with cluster(scheduler), surveying as (blocks, survey):
         levels = noise_levels(noise, variables, survey.scales)
         levels = np.pad(levels, (0, len(layout.variables) - len(variables)), constant_values=np.nan)
-        pool = Pool(blocks.field, survey, offer, rules, levels, sample, weights, seed)
+        means = offer.channels(sites[: offer.installed])[0].means_in(blocks)
+        pool = Pool(blocks.field, survey, offer, rules, levels, sample, weights, seed, means)
         with small_matrices(0):
             sites = pool.unmasked(sites)
             fixed = n is not None and target_error is None
@@ -248,7 +251,7 @@ def _targets(
     sample = Plan.of(field, np.zeros((0, 1), int), seed=seed).sample
     counts = np.ones(len(sample))
     if regions:
-        space = Space(layout, layout.positions(), np.arange(layout.size))
+        space = Space.of_points(layout)
         volume = np.any([space.inside(region) for region in regions], 0) * layout.weights
         if not volume.any():
             raise FullfieldError(f"No point of {field.source} lies in the --focus region.")

@@ -73,6 +73,7 @@ def fit(
     ] = None,
     split: Annotated[str | None, text("TRAIN,VALID[,TEST]", "Counts of snapshots, in time order.")] = None,
     periodic: o.Periodic = None,
+    keep_outliers: o.KeepOutliers = False,
     report: o.Report = None,
     scheduler: o.Scheduler = None,
     seed: o.Seed = 0,
@@ -130,6 +131,7 @@ def fit(
         method=method,
         split=split,
         periodic=periodic,
+        keep_outliers=keep_outliers,
         during=during,
         time_scale=time_scale,
         store=output if store.is_store(output) else None,
@@ -138,6 +140,8 @@ def fit(
         seed=seed,
         **{name: arguments[name] for name in METHOD_OPTIONS if arguments[name] is not None},
     )
+    if report and method == "auto":
+        options["ranking"] = True
     model = ff.fit(**options)
     if not store.is_store(output):
         model.save(output, inputs)

@@ -1,23 +1,23 @@
 """Reconstructions of a few snapshots that a fit never saw, for a report."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from fullfield.api.cases import as_family
-from fullfield.api.data import Data, SensorSource, as_field
+from fullfield.api.data import Data, as_field
 from fullfield.api.fitting import fit, split_rows
 from fullfield.api.recordings import readings_during
 from fullfield.api.scoring import Score, compare
+from fullfield.api.surveys import as_truth
 from fullfield.field import Field
 from fullfield.field.clock import nearest
-from fullfield.messages import FullfieldError, log
+from fullfield.messages import FullfieldError, log, quiet
 from fullfield.model import Model, Validation
+from fullfield.model.tabulating import tables_for
 from fullfield.placement import Placement
 from fullfield.sensors import Sensors
+from fullfield.sensors.table import SensorSource
 
 READING_OPTIONS = ("readings", "time_scale", "seed")
 LONGEST_RECORD = 64  # snapshots whose readings go into the pictures
@@ -42,6 +42,9 @@ def held_out(
         field, cases = as_family(data, options.get("cases"), options.get("known"), located, *selection)
     else:
         field, cases = as_field(data, *selection), None
+    if isinstance(result, Model) and options.get("readings") is not None:
+        with quiet():
+            options["readings"] = tables_for(options["readings"], field, result.sensors)
     _, used, tested = split_rows(field, options.pop("split", None), method)
     rows = np.arange(len(field))
     if isinstance(result, Model) and not _fitted_to(field, result.validation):
@@ -57,8 +60,10 @@ def held_out(
         model = _refit(field.select(slice(rows[0])), sensors, options)
         how = f"{REFITTED[type(result)]} that left out the last {len(rows)} of {used.stop}."
     record = field.select(_of_last_run(field, rows))
-    truth = record.select(np.unique([len(record) // 2, len(record) - 1])).loaded()
-    with _quiet():
+    with quiet():
+        if not options.get("keep_outliers"):
+            record = as_truth(record, options.get("seed", 0))
+        truth = record.select(np.unique([len(record) // 2, len(record) - 1])).loaded()
         table = readings_during(
             record, model, sensors, cases=cases, **{k: options[k] for k in READING_OPTIONS if k in options}
         )
@@ -87,21 +92,7 @@ def _refit(field: Field, sensors: SensorSource | None, options: dict[str, Any]) 
     if isinstance(options.get("readings"), list | tuple):
         options = options | {"readings": options["readings"][: field.runs[-1] + 1]}
     try:
-        with _quiet():
+        with quiet():
             return fit(field, sensors, **{key: value for key, value in options.items() if key != "store"})
     except FullfieldError as error:
         raise FullfieldError(f"A fit without the last ones failed: {error}") from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The notes would repeat those of the first fit."""
-
-    def is_progress(record: logging.LogRecord) -> bool:
-        return record.levelno < logging.WARNING
-
-    log.addFilter(is_progress)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_progress)
