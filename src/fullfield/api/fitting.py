@@ -105,7 +105,7 @@ def fit(
             model = job.svdnet(n_train, svdnet.Options(seed=seed, **options))
         else:
             axis = next((find_name(word, field.layout.axes) for word in words(periodic)), None)
-            model = job.auto(axis, **({"effort": DEFAULT_EFFORT} | options))
+            model = job.auto(axis, options.pop("effort", DEFAULT_EFFORT), **options)
         validation = replace(model.validation, seconds=time.perf_counter() - start)
         if tested.start < tested.stop:
             test = field.select(tested) if keep_outliers else as_truth(field.select(tested), seed)

@@ -23,6 +23,7 @@ from fullfield.methods.auto import fitting as auto
 from fullfield.methods.auto.correlating import correlation_of
 from fullfield.methods.auto.networks.choosing import EFFORTS, Budget
 from fullfield.methods.correlation import Correlation, Stretch, rows_to_keep
+from fullfield.methods.svdnet import SvdNet
 from fullfield.model import Model
 from fullfield.model.readings import regular
 from fullfield.reduced.cases import Cases
@@ -134,7 +135,7 @@ class Job:
 
     def _correlation_of(
         self,
-        net: svdnet.SvdNet,
+        net: SvdNet,
         readings: np.ndarray,
         validating: np.ndarray,
         blocks: Blocks,
