@@ -19,7 +19,8 @@ TAPS = pd.DataFrame({"x": [0.05, 0.05, 0.15], "y": [0.045, -0.045, 0.045]}, ["to
 rng = np.random.default_rng(0)
 born = np.cumsum(rng.uniform(0.008, 0.016, 3000)) - 0.3
 side = (-1.0) ** np.arange(len(born))
-strength, height = -0.25 * side * rng.uniform(0.6, 1.4, len(born)), 0.012 * side
+strength = -0.25 * side * rng.uniform(0.6, 1.4, len(born))
+height = 0.012 * side + 0.005 * rng.normal(size=len(born))
 
 
 def velocity(time: float, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,7 +47,7 @@ def write_frame(time: float, path: Path) -> None:
 def write_taps(times: np.ndarray, stamps: np.ndarray, path: Path) -> None:
     x, y = TAPS.to_numpy().T
     pressure = np.array([-0.6 * np.square(velocity(time, x, y)).sum(0) for time in times])
-    pressure += 0.05 * rng.normal(size=pressure.shape)
+    pressure += 0.8 * rng.normal(size=pressure.shape)
     pd.DataFrame(pressure, pd.Index(stamps, name="time"), TAPS.index).to_csv(path, float_format="%.6g")
 
 
