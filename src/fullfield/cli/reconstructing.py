@@ -67,7 +67,7 @@ def reconstruct(
     from fullfield.io.output import check_output
     from fullfield.io.tables.sensors import print_table, write_table
     from fullfield.model import feed
-    from fullfield.model.sites import as_table
+    from fullfield.model.table import as_table
     from fullfield.sensors.coarse import coarse_database
 
     inputs, trusted = o.paths(model, readings, at), ",".join(trust or [])
