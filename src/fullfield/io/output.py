@@ -3,14 +3,14 @@
 import errno
 import os
 import shutil
-import signal
 import sys
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fullfield.io.catalog import PathLike, foam_case_of, is_foam_case, is_zarr, members
+from fullfield.io.scratch import EARLIER, scratch
+from fullfield.io.stopping import uninterrupted as uninterrupted
 from fullfield.messages import FullfieldError
 
 STANDARD_INPUT = "-"
@@ -44,14 +44,14 @@ def whole(path: PathLike, inputs: Iterable[PathLike] = (), size: int = 0) -> Ite
     """Yield a temporary path, for a file or a store, that replaces `path` if the block succeeds."""
     check_output(path, inputs, size)
     target = Path(path).expanduser().resolve()
-    hidden = f".{target.stem[:40]}.{os.urandom(4).hex()}"
-    draft = target.with_name(f"{hidden}.partial{Path(path).suffix}")
-    earlier = target.with_name(f"{hidden}.earlier")
     try:
-        yield draft
-        if target.exists() and (target.is_dir() or draft.is_dir()):
-            target.rename(earlier)  # a rename cannot replace a folder
-        draft.replace(target)
+        with scratch(target.parent) as folder:
+            draft = folder / f"draft{Path(path).suffix}"
+            yield draft
+            if target.exists() and (target.is_dir() or draft.is_dir()):  # a rename cannot replace a folder
+                (folder / EARLIER).mkdir()
+                target.rename(folder / EARLIER / target.name)
+            draft.replace(target)
     except (OSError, RuntimeError) as error:
         # The NetCDF and HDF5 libraries report a failed write as a RuntimeError.
         if isinstance(error, RuntimeError) and not any(word in str(error) for word in ("NetCDF", "errno")):
@@ -61,29 +61,6 @@ def whole(path: PathLike, inputs: Iterable[PathLike] = (), size: int = 0) -> Ite
         raise FullfieldError(
             f"Cannot write {path}: {cause}. Check the disk's free space; earlier files are unchanged."
         ) from error
-    finally:
-        with uninterrupted():
-            if earlier.exists() and not target.exists():
-                earlier.rename(target)
-            _remove(draft)
-            _remove(earlier)
-
-
-@contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C for one short step: Zarr would write on in its threads, and xarray keep its locks."""
-    usual = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(usual):
-        yield
-        return
-    pressed: list[int] = []
-    signal.signal(signal.SIGINT, lambda number, _: pressed.append(number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-        if pressed:
-            usual(signal.SIGINT, None)
 
 
 def _overwrites(target: Path, source: PathLike) -> bool:
@@ -110,10 +87,3 @@ def _is_store(folder: Path) -> bool:
             file.match("step_*.vt?") or file.name in (LABELS, ".DS_Store") for file in folder.iterdir()
         )
     return folder.suffix.lower() == ".zarr" and (is_zarr(folder) or not any(folder.iterdir()))
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)
