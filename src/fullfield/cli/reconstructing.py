@@ -65,8 +65,11 @@ def reconstruct(
     from fullfield.field.passes import cluster
     from fullfield.io.fields.formats import check_writable, write_field
     from fullfield.io.output import check_output
+    from fullfield.io.scratch import scratch
+    from fullfield.io.stopping import until_stopped
     from fullfield.io.tables.sensors import print_table, write_table
     from fullfield.model import feed
+    from fullfield.model.spool import Spool
     from fullfield.model.table import as_table
     from fullfield.sensors.coarse import coarse_database
 
@@ -113,5 +116,6 @@ def reconstruct(
     rows = feed.feed(live, sys.stdin, time_scale)
     if output is None:
         return feed.print_points(live, rows, sys.stdout)
-    with feed.spooled(live, rows, fitted.basis, Path(output).absolute().parent) as field:
-        return deliver(field)
+    with scratch(Path(output).expanduser().resolve().parent) as folder:
+        spool = Spool(live, fitted.basis, folder)
+        until_stopped(lambda: spool.fill(rows), lambda: deliver(spool.dataset()))

@@ -4,6 +4,7 @@ import pandas as pd
 import xarray as xr
 
 from fullfield.field import Clock
+from fullfield.io.tables.logs import FLAGS, LOGGED_TIME
 from fullfield.model.sites import MARK
 
 
@@ -17,4 +18,5 @@ def as_table(field: xr.Dataset, clock: Clock) -> pd.DataFrame:
     columns = {f"{name}.{v}": field[v].values[:, i] for i, name in enumerate(names) for v in at_points}
     columns |= {str(v): field[v].values for v in field if v not in at_points}
     columns |= {str(name): own.values for name, own in field.coords.items() if MARK in own.attrs}
+    columns |= {name: field[name].values for name in (LOGGED_TIME, *FLAGS) if name in field.coords}
     return pd.DataFrame(columns, field[clock.dim].to_index().rename("time"))

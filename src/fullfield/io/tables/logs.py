@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fullfield.field.runs import CASE_AXES
 from fullfield.io.cells import COMMENT, decimal_mark, keyword, number, with_unit
 from fullfield.io.dates import is_date, seconds
 from fullfield.io.delimited import (
@@ -26,12 +27,14 @@ from fullfield.io.delimited import (
     unclosed_quote,
     wrong_width,
 )
-from fullfield.io.headings import is_time_heading, time_columns
+from fullfield.io.headings import is_counter, is_time_heading, time_columns
 from fullfield.io.tables.labview import SIGNATURE
 from fullfield.io.tables.sensors import MOST_BYTES
 from fullfield.io.text import decode
 from fullfield.messages import FullfieldError, note
 
+FLAGS = "set_aside", "unfamiliar"  # the last columns of every table of results
+LOGGED_TIME = "logged_time"  # the logger's own stamps, where a table's times run on through a reset
 _WORDS = re.compile(r"[^\W\d_eE]")
 _HEAD_BYTES = 2**20
 _EXACT = {} if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1) else {"float_precision": "round_trip"}
@@ -40,6 +43,16 @@ _EXACT = {} if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1) else {"f
 def is_time(cell: str) -> bool:
     value = number(cell)
     return is_date(cell) or seconds(cell) is not None if value is None else not math.isnan(value)
+
+
+def is_reading(heading: str) -> bool:
+    """Whether a column may be a channel. Counts of steps, and our own marks on a table, are not."""
+    return heading not in ("", *FLAGS, LOGGED_TIME) and not is_counter(heading)
+
+
+def is_case(heading: str) -> bool:
+    """Whether it heads the names of cases, in a table with no times."""
+    return heading.lower() in CASE_AXES
 
 
 class NoTimeColumn(FullfieldError):
@@ -59,9 +72,15 @@ class LogFormat:
     untimed: int  # rows between the header and that one that hold numbers
 
     @classmethod
-    def find(cls, lines: Iterable[str], source: str) -> "LogFormat":
-        """Read up to the first row of data: the first with a time below a heading that says so."""
+    def find(
+        cls, lines: Iterable[str], source: str, has_channels: Callable[[list[str]], bool] | None = None
+    ) -> "LogFormat":
+        """Read up to the first row of data: the first with a time below a heading that says so.
+
+        A header with no time will do if it `has_channels`, and a row of numbers comes below it.
+        """
         header, heading, times, skipped = None, "", [], 0
+        untimed: Header | None = None
         below: list[list[str]] = []  # the rows between the header and the data
         for line in itertools.islice(records(lines), MOST_TITLE_ROWS):
             if header:
@@ -74,12 +93,17 @@ class LogFormat:
                     headed = _with_units(fitted, below[0]) if below else fitted
                     return cls(headed, own, skipped, line, sum(map(_has_values, below)))
                 below += [cells] if cells else []
+            elif untimed and _is_case_row(untimed, line):
+                refuse_repeats(untimed.names, source)
+                return cls(untimed, [], skipped, line, 0)
             skipped += line.count("\n")
             if not _WORDS.search(line):  # wide rows of numbers are slow to split
                 continue
             candidate = Header.of(line, is_time_heading)
             if candidate.known and len(candidate.names) > 1 and (found := time_columns(candidate.names)):
                 header, heading, times, below = candidate, bare_header(line), found, []
+            elif has_channels and has_channels(candidate.names):
+                untimed = candidate
         if header:
             raise FullfieldError(
                 f"{source} has no row with a time under {header.names[times[-1]]!r}. "
@@ -115,6 +139,12 @@ def _fitted(header: Header, line: str, count: int) -> Header:
         return header
     names = split_to_fit(line, " ", count)
     return replace(header, names=names) if time_columns(names) else header
+
+
+def _is_case_row(header: Header, line: str) -> bool:
+    cells = zip(header.names, split(line, header.separator), strict=False)
+    values = [number(cell, "any") for name, cell in cells if is_reading(name) and not is_case(name)]
+    return bool(values) and None not in values
 
 
 def _has_values(row: list[str]) -> bool:

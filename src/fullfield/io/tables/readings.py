@@ -1,6 +1,7 @@
 """Readings: a table of channels in time, from a file, a DataFrame or a live stream."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -8,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from fullfield.field.missing import MISSING_FROM
-from fullfield.field.runs import CASE_AXES
-from fullfield.io.cells import as_text, clean, decimal_mark, keyword, number, numbers, split_unit
-from fullfield.io.delimited import refuse_repeats, split, wrong_width
-from fullfield.io.headings import is_counter, time_columns
+from fullfield.io.cells import as_text, clean, keyword, numbers, split_unit
+from fullfield.io.delimited import refuse_repeats
+from fullfield.io.headings import time_columns
 from fullfield.io.tables import functions, labview, probes, rigs
 from fullfield.io.tables.logs import (
     LogFormat,
     NoTimeColumn,
+    is_case,
+    is_reading,
     is_time,
     lines_of,
     no_time_column,
@@ -23,9 +25,9 @@ from fullfield.io.tables.logs import (
     read_tidy_log,
 )
 from fullfield.io.tables.matching import find_columns, report_unmatched
+from fullfield.io.tables.rows import SOURCE, Row, RowReader, lines_from
 from fullfield.io.tables.sensors import Table, read_cells, table_text
 from fullfield.io.tables.timeline import TimeReader, one_row_per_time
-from fullfield.io.text import decode
 from fullfield.messages import FullfieldError, listing, note
 
 _LONG_COLUMNS = ("variable", "value", "name", "noise")
@@ -53,7 +55,7 @@ def read_readings(
     if not timed.all():
         _leave_out(raw[~timed].itertuples(index=False), names, label)
         raw = raw[timed]
-    raw.columns = ["" if at in at_time or is_counter(name) else name for at, name in enumerate(names)]
+    raw.columns = [name if at not in at_time and is_reading(name) else "" for at, name in enumerate(names)]
     raw.index = times
     table = _long(raw, mark, label) if is_long(raw) else one_row_per_time(_floats(raw, mark, label), label)
     if table.index.dtype.kind == "f":
@@ -73,7 +75,7 @@ def read_cases_or_readings(source: Table, **clock: Any) -> pd.DataFrame:
             raise
     names = [clean(str(name)) for name in raw.columns.tolist()]
     refuse_repeats(names, label)
-    raw = raw.set_axis(["" if name.lower() in CASE_AXES else name for name in names], axis=1)
+    raw = raw.set_axis([name if is_reading(name) and not is_case(name) else "" for name in names], axis=1)
     table = _floats(raw.set_axis(pd.Index(np.arange(len(raw), dtype=float), name="time")), mark, label)
     table.attrs = {"source": label, "untimed": True, "headings": [name for name in raw.columns if name]}
     return table
@@ -189,44 +191,20 @@ def match_columns(
 
 
 def stream_rows(
-    file: IO[Any], *, calendar: str | None = None, time_scale: float = 1.0, time_unit: str | None = None
-) -> tuple[list[str], Iterator[tuple[Any, np.ndarray]]]:
-    """The channels' headings, and each row's time and values as it arrives. Waits for the first row."""
-    source = "standard input"
-    lines = _decoded(file)
-    layout = LogFormat.find(lines, source)
-    layout.report_untimed(source)
-    names, separator = layout.header.names, layout.header.separator
-    wanted = [at for at, name in enumerate(names) if name and at not in layout.times and not is_counter(name)]
-    clock = TimeReader(source, names[layout.times[-1]], calendar, time_scale, time_unit)
+    file: IO[Any],
+    has_channels: Callable[[list[str]], bool] | None = None,
+    *,
+    calendar: str | None = None,
+    time_scale: float = 1.0,
+    time_unit: str | None = None,
+) -> tuple[list[str], Iterator[Row]]:
+    """The channels' headings, and each row's time and values as it arrives. Waits for the first row.
 
-    def rows() -> Iterator[tuple[Any, np.ndarray]]:
-        mark, told, line = "", set(), layout.first
-        while line and not layout.is_cut(line, source):
-            layout.refuse_gaps(line, source)
-            cells = split(line, separator)
-            cells += [""] * (len(names) - len(cells))
-            mark = mark or decimal_mark(cells)
-            usual = mark or layout.header.usual_mark
-            time = clock.read_one([cells[at] for at in layout.times], usual)
-            if time is None:
-                _leave_out([cells], names, source)
-            elif len(cells) > len(names):
-                raise wrong_width(source, f"the row that starts with {cells[0]}")
-            else:
-                values = {at: number(cells[at], usual, source) for at in wanted}
-                for at in [at for at, value in values.items() if value is None and at not in told]:
-                    note(f"{source}: text in {names[at]}, such as {cells[at][:20]!r}, counts as missing.")
-                    told.add(at)
-                yield (
-                    clock.on_training_clock(time) if isinstance(time, float) else time,
-                    np.array([*values.values()], float),
-                )
-            line = next(lines, "")
-
-    return [names[at] for at in wanted], rows()
-
-
-def _decoded(file: IO[Any]) -> Iterator[str]:
-    for line in getattr(file, "buffer", file):
-        yield line if isinstance(line, str) else decode(line)
+    `has_channels` tells a header that has no time column from a title.
+    """
+    lines = lines_from(file)
+    layout = LogFormat.find(lines, SOURCE, has_channels)
+    layout.report_untimed(SOURCE)
+    heading = layout.header.names[layout.times[-1]] if layout.times else ""
+    reader = RowReader(layout, TimeReader(SOURCE, heading, calendar, time_scale, time_unit))
+    return reader.names, reader.rows(itertools.chain([layout.first], lines))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +33,7 @@ class TimeReader:
         self.heading, self.calendar, self.scale, self.training_unit = heading, calendar, time_scale, time_unit
         self.kind = ""
         self.last_clock: float | None = None
+        self.clock_before: float | None = None  # of the row before the last
 
     def on_training_clock(self, times: Any) -> Any:
         """Plain times (an Index, or one number) as dates if the heading gives their origin; else scaled."""
@@ -93,11 +95,31 @@ class TimeReader:
         return self._parse([as_text(column) for column in columns], mark)
 
     def read_one(self, cells: Sequence[str], mark: str) -> Any:
-        """One row's time, or None."""
+        """One row's time, or None. A wild one does not change how later rows are read."""
         if self.kind == "numbers" and (time := number(cells[-1], mark, self.source)) is not None:
             return None if math.isnan(time) else time
-        timed, times = self._parse([[cell] for cell in cells], mark)
+        if self.kind == "clock times" and (clock := seconds(cells[-1])) is not None and len(cells) == 1:
+            return self._next_clock(clock)
+        standard = self.dates.calendar in STANDARD_CALENDARS
+        if self.kind == "dates" and standard and len(cells) == 1 and (date := _iso_date(cells[0])):
+            return date
+        orders = set(self.dates.orders)
+        try:
+            timed, times = self._parse([[cell] for cell in cells], mark)
+        finally:
+            self.dates.orders = orders or self.dates.orders  # the first order that shows is kept
         return times[0] if timed[0] else None
+
+    def _next_clock(self, clock: float) -> float:
+        """If it fits between the last two, the last was wild, and has not passed midnight."""
+        before, last = self.clock_before, self.last_clock
+        if before is not None and last is not None:
+            self.last_clock = before
+            time = float(self._past_midnight(np.array([clock]))[0])
+            if before < time < last:
+                return time
+        self.clock_before = self.last_clock = last
+        return float(self._past_midnight(np.array([clock]))[0])
 
     def _parse(self, columns: list[list[str]], mark: str) -> tuple[np.ndarray, pd.Index]:
         cells = columns[-1]
@@ -136,6 +158,16 @@ class TimeReader:
         clocks += _DAY * np.cumsum(np.diff(clocks, prepend=before) < -_DAY / 2)
         self.last_clock = clocks[-1]
         return clocks
+
+
+def _iso_date(cell: str) -> pd.Timestamp | None:
+    """The usual spelling, in UTC. For a single date, this is a hundred times quicker than pandas."""
+    try:
+        date = datetime.fromisoformat(cell)
+        date = date.astimezone(UTC).replace(tzinfo=None) if date.tzinfo else date
+    except (ValueError, OverflowError):
+        return None
+    return pd.Timestamp(date) if is_date(cell) else None
 
 
 def one_row_per_time(table: pd.DataFrame, source: str) -> pd.DataFrame:
