@@ -17,6 +17,7 @@ from flows import duct_cases, ducts, error, numbered, wave
 
 import fullfield as ff
 from fullfield import cli
+from fullfield.io.tables.readings import read_readings, stream_rows
 from fullfield.messages import log
 
 COMMAND = [sys.executable, "-m", "fullfield"]
@@ -94,6 +95,45 @@ def test_each_row_is_answered_before_the_next_and_ctrl_c_ends_cleanly(run, readi
         assert process.stderr.read().strip() == "fullfield: interrupted; earlier outputs are unchanged."
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_keeps_what_was_answered(run, readings, later, number):
+    arguments = [*COMMAND, *["reconstruct", "model.nc", "-", "--causal", "-o", "field.nc"]]
+    with subprocess.Popen(arguments, text=True, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        print(readings[:20].to_csv() + "the end", file=process.stdin, flush=True)
+        assert "the end" in process.stderr.readline()
+        process.send_signal(number)
+        process.send_signal(number)
+        assert process.wait(60) == 0
+    field = xr.load_dataset("field.nc")
+    assert len(field.time) == 20 and error(field, later) < 1e-3 and not list(Path().glob(".*"))
+
+
+def test_a_file_loses_a_wild_row_and_runs_on_through_a_reset(run, readings, later):
+    stamps = readings.index.to_numpy(copy=True)
+    stamps[20], stamps[50:] = 9999, stamps[50:] - 40
+    text = readings.set_axis(pd.Index(stamps, name="time")).to_csv()
+    run("reconstruct model.nc - --causal -o field.nc", stdin=text)
+    field, kept = xr.load_dataset("field.nc"), np.delete(np.arange(80), [20, 50])
+    np.testing.assert_allclose(field.time, readings.index[kept])
+    np.testing.assert_array_equal(field.logged_time, stamps[kept])
+    assert error(field, later) < 1e-3
+
+
+def test_every_table_says_what_was_set_aside_and_reads_back_in_silence(run, readings, caplog):
+    readings.assign(
+        **{name: readings[name] + 50 * (readings.index > 40) for name in readings.columns[:4:3]}
+    ).to_csv("r.csv")
+    printed = run("reconstruct model.nc - --causal --at points.csv", stdin=Path("r.csv").read_text())
+    run("reconstruct model.nc r.csv --causal --at points.csv -o table.csv")
+    table = pd.read_csv("table.csv")
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(printed)), table)
+    assert table["set_aside"].iloc[-1] == ", ".join(readings.columns[:4:3]) and table["unfamiliar"][0] == 0
+    caplog.clear()
+    assert read_readings("table.csv").columns.tolist() == ["a.u", "a.v", "b.u", "b.v"]
+    names, rows = stream_rows(io.StringIO(printed))
+    assert (names, len(list(rows)), caplog.text) == (["a.u", "a.v", "b.u", "b.v"], 80, "")
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -107,6 +147,9 @@ def test_each_row_is_answered_before_the_next_and_ctrl_c_ends_cleanly(run, readi
         ("reconstruct model.nc readings.csv -o f.xyz", "End its name"),
         ("reconstruct model.nc readings.csv --times 1:2 -o f.nc", "No time lies"),
         ("reconstruct model.nc - -o f.nc", "--causal"),
+        ("reconstruct model.nc - --causal -o f.nc", "no time column"),
+        ("serve model.nc --log model.nc", "would overwrite the input"),
+        ("serve model.nc --port 0 --log readings.csv", "not a log of this model"),
     ],
 )
 def test_a_mistake_ends_in_one_line_and_writes_nothing(run, line, cause):
@@ -150,7 +193,7 @@ def test_a_name_like_a_formula_reaches_standard_output_as_text(run, readings):
     Path("points.csv").write_text("name,x,y\n=1+2,1,0.5\n")
     for source in ("readings.csv", "-"):
         printed = run(f"reconstruct model.nc {source} --causal --at points.csv", stdin=readings.to_csv())
-        assert printed.startswith("time,'=1+2.u,'=1+2.v\n")
+        assert printed.startswith("time,'=1+2.u,'=1+2.v,set_aside,unfamiliar\n")
 
 
 def test_an_output_never_replaces_standard_input(run):

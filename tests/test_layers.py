@@ -20,6 +20,7 @@ LAYERS = [
     "model",
     "api",
     "report",
+    "service",
     "cli",
 ]
 

@@ -5,13 +5,13 @@ import gc
 import io
 import logging
 import os
-import signal
 import sys
 from collections import deque
 
 import typer
 
-from fullfield.cli import families, placing, reconstructing, seeing, training, using
+from fullfield.cli import families, placing, reconstructing, seeing, serving, training, using
+from fullfield.io.stopping import on_stop
 from fullfield.messages import FullfieldError, log
 
 app = typer.Typer(
@@ -36,6 +36,7 @@ for command in (
     training.sample,
     training.fit,
     reconstructing.reconstruct,
+    serving.serve,
     families.suggest,
     families.calibrate,
     using.score,
@@ -88,10 +89,9 @@ def main() -> None:
     handler = logging.StreamHandler()
     handler.addFilter(_Once())
     log.addHandler(handler)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _interrupted)
     try:
-        app(prog_name="fullfield")
+        with on_stop(_interrupted):
+            app(prog_name="fullfield")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

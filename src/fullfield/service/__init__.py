@@ -1,0 +1,1 @@
+"""A model behind HTTP: answers for a control system, and a page for an operator."""
