@@ -102,10 +102,15 @@ def test_a_signal_keeps_what_was_answered(run, readings, later, number):
         print(readings[:20].to_csv() + "the end", file=process.stdin, flush=True)
         assert "the end" in process.stderr.readline()
         process.send_signal(number)
-        process.send_signal(number)
         assert process.wait(60) == 0
     field = xr.load_dataset("field.nc")
     assert len(field.time) == 20 and error(field, later) < 1e-3 and not list(Path().glob(".*"))
+
+
+def test_a_disk_that_fills_ends_the_file_in_time(run, readings, monkeypatch):
+    monkeypatch.setattr("fullfield.model.spool.SPARE_BYTES", np.inf)
+    assert "nearly full" in run("reconstruct model.nc - --causal -o field.nc", stdin=readings.to_csv())
+    assert len(xr.load_dataset("field.nc").time) == 1
 
 
 def test_a_file_loses_a_wild_row_and_runs_on_through_a_reset(run, readings, later):

@@ -118,4 +118,6 @@ def reconstruct(
         return feed.print_points(live, rows, sys.stdout)
     with scratch(Path(output).expanduser().resolve().parent) as folder:
         spool = Spool(live, fitted.basis, folder)
-        until_stopped(lambda: spool.fill(rows), lambda: deliver(spool.dataset()))
+        until_stopped(lambda: spool.fill(rows), lambda: deliver(spool.dataset()) if spool.labels else None)
+    if not spool.labels:
+        raise FullfieldError("Stopped before any row of readings, so nothing was written.")

@@ -1,6 +1,7 @@
 """The signals that ask a run to stop: Ctrl-C, a service manager's SIGTERM, and a closed terminal's SIGHUP."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -37,13 +38,11 @@ def uninterrupted() -> Iterator[None]:
 
 
 def until_stopped(work: Callable[[], None], finish: Callable[[], None]) -> None:
-    """Do `work` until it ends or a signal comes. Then `finish`, whatever further signals come."""
+    """Do `work` until it ends, fails or gets a signal. Then `finish`, whatever further signals come."""
     working = True
 
     def stop(number: int, frame: object) -> None:
-        nonlocal working
-        if working:
-            working = False
+        if working and not isinstance(sys.exception(), _Stopped):
             raise _Stopped
 
     with on_stop(stop):
@@ -51,8 +50,10 @@ def until_stopped(work: Callable[[], None], finish: Callable[[], None]) -> None:
             work()
             working = False
         except _Stopped:
-            pass
-        finish()
+            working = False
+        finally:
+            working = False  # also after a failure
+            finish()
 
 
 class _Stopped(BaseException):

@@ -1,5 +1,6 @@
 """A stream's results, kept on disk until they are written as one file."""
 
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from fullfield.messages import FullfieldError, note
 from fullfield.model.feed import Row
 from fullfield.model.labels import recorded, with_parameters, with_quantities
 from fullfield.model.live import Live
+
+SPARE_BYTES = 2**24  # on the disk, for the output's coordinates and headers
 
 
 class Labels(NamedTuple):
@@ -53,11 +56,17 @@ class Spool:
                 parameters = tuple(latest[name] for name in live.parameters)
                 quantities = tuple(latest[name] for name in live.quantities)
                 self.labels.append(Labels(entry.stamp, entry.time, *flags, parameters, quantities))
+                self._check_space((len(self.labels) + 2) * row_bytes)
+
+    def _check_space(self, needed: int) -> None:
+        """The output takes as much room again, so stop while it still fits."""
+        if shutil.disk_usage(self.path.parent).free < needed + SPARE_BYTES:
+            raise FullfieldError(
+                f"The disk is nearly full, so the output ends at row {len(self.labels):,}. Free some space."
+            )
 
     def dataset(self) -> xr.Dataset:
         """All the rows, lazily, on the stream's own clock."""
-        if not self.labels:
-            raise FullfieldError("Stopped before any row of readings; nothing was written.")
         live, dim = self.live, self.live.clock.dim
         stamps, times, aside, unfamiliar, parameters, quantities = zip(*self.labels, strict=True)
         clock = Clock(dim) if live.independent else live.clock

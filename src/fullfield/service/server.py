@@ -3,6 +3,7 @@
 import errno
 import gc
 import socket
+import sys
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -11,6 +12,7 @@ from fullfield.io.stopping import on_stop
 from fullfield.messages import FullfieldError, log
 
 GRACE = 2  # seconds for requests to finish after a signal
+TURN = 2e-4  # seconds for which a thread that draws may keep an answer waiting; Python's own is 5 ms
 KEEP_ALIVE = 75  # seconds, so that a logger that posts each minute keeps its connection
 
 
@@ -50,6 +52,7 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
 
     host, port = listener.getsockname()[:2]
     address = f"[{host}]" if ":" in host else host
+    sys.setswitchinterval(TURN)
     gc.freeze()  # or a collection would stall an answer, to look through all that was imported
     with on_stop(stop):
         log.info(f"Serving on http://{address}:{port}/ until Ctrl-C.")
