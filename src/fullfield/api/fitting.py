@@ -3,24 +3,20 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from functools import partial
+from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from fullfield import basis
-from fullfield.api.assessment import assess_auto, assess_network
 from fullfield.api.cases import CaseSource, as_family
-from fullfield.api.data import Data, Names, SensorSource, as_field
+from fullfield.api.data import Data, Names, as_field
+from fullfield.api.job import Job
 from fullfield.api.recordings import by_case, readings_during, records_of
 from fullfield.api.scoring import compare
-from fullfield.api.surveys import surveyed
+from fullfield.api.surveys import as_truth
 from fullfield.field import Field
-from fullfield.field.clock import usual_step
 from fullfield.field.passes import cluster
 from fullfield.field.understand import find_name, words
 from fullfield.io import store as stores
@@ -28,21 +24,15 @@ from fullfield.io.output import whole
 from fullfield.messages import FullfieldError, listing, note
 from fullfield.methods import svdnet
 from fullfield.methods.auto import OPTIONAL_PARTS
-from fullfield.methods.auto import fitting as auto
-from fullfield.methods.auto.correlating import correlation_of
-from fullfield.methods.auto.networks.choosing import EFFORTS, Budget
-from fullfield.methods.correlation import Correlation, Stretch, rows_to_keep
+from fullfield.methods.auto.networks.choosing import EFFORTS
 from fullfield.model import Model, load
-from fullfield.model.readings import Readings, Times, regular
+from fullfield.model.readings import Readings, Times
 from fullfield.model.schema import to_tree
 from fullfield.model.tabulating import tables_for
 from fullfield.model.validation import NO_SKILL
-from fullfield.reduced.cases import Cases
-from fullfield.reduced.preparing import Plan, prepare
 from fullfield.sensors import Channels, Sensors
 from fullfield.sensors.channels import Noise
-from fullfield.sensors.record import Record
-from fullfield.threads import small_matrices
+from fullfield.sensors.table import SensorSource
 
 Split = str | Sequence[int]
 DEFAULT_EFFORT = "normal"
@@ -62,6 +52,7 @@ def fit(
     vars: Names = None,
     during: Times | None = None,
     time_scale: float = 1.0,
+    keep_outliers: bool = False,
     store: str | PathLike[str] | None = None,
     scratch: str | PathLike[str] | None = None,
     scheduler: str | None = None,
@@ -77,8 +68,9 @@ def fit(
     `noise`. `split` counts training, validation and test snapshots in time order. `store` is a Zarr
     store that takes the model, basis first, for a basis too large for memory. `scratch` is a
     folder for a working copy of large data that is stored by snapshots. `effort` is "quick" for no
-    network, "normal" or "thorough". `modes` caps the basis, and `without` names experts to leave out; the
-    other `options` are the settings of `svdnet`.
+    network, "normal" or "thorough". `modes` caps the basis, and `without` names experts to leave out.
+    `ranking=True` also finds which sensors matter, as `model.validation.ranking`. The other `options` are
+    the settings of `svdnet`. Spurious values count as gaps, unless `keep_outliers`.
     """
     start = time.perf_counter()
     _check_options(method, options)
@@ -91,7 +83,6 @@ def fit(
         field, family = as_field(data, vars, periodic, during), None
     n_train, used, tested = split_rows(field, split, method)
     family = family and family.varying_in(field.runs[used])
-    sensors = None if sensors is None else sensors.on(field.layout)
     channels = None if sensors is None else Channels.of(sensors, field.layout, recorded=readings is not None)
     if family:
         channels = Channels.of_parameters(family.units, field.layout, channels)
@@ -109,15 +100,15 @@ def fit(
     recorded = None if readings is None else records_of(readings, field, used, channels, time_scale)
     folder = Path(scratch) if scratch else Path(store).absolute().parent if store else None
     with cluster(scheduler), _destination(store) as draft:
-        job = _Job(field.select(used), channels, recorded, noise, seed, folder, draft, family)
+        job = Job(field.select(used), channels, recorded, noise, seed, folder, draft, family, keep_outliers)
         if method == "svdnet":
             model = job.svdnet(n_train, svdnet.Options(seed=seed, **options))
         else:
             axis = next((find_name(word, field.layout.axes) for word in words(periodic)), None)
-            model = job.auto(axis, **options)
+            model = job.auto(axis, **({"effort": DEFAULT_EFFORT} | options))
         validation = replace(model.validation, seconds=time.perf_counter() - start)
         if tested.start < tested.stop:
-            test = field.select(tested)
+            test = field.select(tested) if keep_outliers else as_truth(field.select(tested), seed)
             runs = [test.select(np.flatnonzero(test.runs == label)) for label in np.unique(test.runs)]
             found = (
                 model.reconstruct(readings_during(run, model, sensors, readings, time_scale, seed, family))
@@ -148,7 +139,7 @@ def _destination(store: str | PathLike[str] | None) -> Iterator[Path | None]:
 
 def _check_options(method: str, options: dict[str, Any]) -> None:
     known = {
-        "auto": ["effort", "modes", "without"],
+        "auto": ["effort", "modes", "without", "ranking"],
         "svdnet": [field.name for field in fields(svdnet.Options)],
     }
     if method not in known:
@@ -180,98 +171,3 @@ def split_rows(field: Field, split: Split | None, method: str) -> tuple[int, sli
             f"--split {split}: give TRAIN,VALID[,TEST] as counts of snapshots; {field.source} has {total}."
         ) from None
     return train, slice(train + valid), slice(train + valid, train + valid + test[0] if test else total)
-
-
-@dataclass(frozen=True)
-class _Job:
-    field: Field
-    channels: Channels
-    recorded: list[Record] | None
-    noise: Noise | None
-    seed: int
-    scratch: Path | None
-    store: Path | None  # which takes the arrays that are as large as the field
-    cases: Cases | None
-
-    def _allocate(self, name: str) -> basis.Allocate | None:
-        return partial(stores.allocate, self.store, name=name) if self.store else None
-
-    def _observed(self, survey: basis.Survey) -> tuple[Channels, np.ndarray]:
-        channels, clean = self.channels.observed(
-            survey.corners(self.channels.variable, self.channels.probe.points)
-        )
-        return channels.stating(self.noise, self.field.layout.variables, survey.scales), clean
-
-    @property
-    def _step(self) -> float:
-        return (
-            usual_step(self.recorded[0].times) if self.recorded and self.field.step > 0 else self.field.step
-        )
-
-    def auto(
-        self,
-        periodic: str | None,
-        effort: str | None = None,
-        modes: int | None = None,
-        without: Names = None,
-    ) -> Model:
-        field = self.field
-        plan = Plan.of(field, self.channels.probe.points[self.channels.placed], periodic, self.seed)
-        wanted = np.union1d(plan.wanted, self.channels.probe.points)
-        most = modes or basis.MOST_MODES
-        with surveyed(field, wanted, most, self.seed, self.scratch, distinct=True) as (blocks, survey):
-            channels, _ = self._observed(survey)
-            recorded = self._recorded_during(blocks.field)
-            cases = self.cases and self.cases.of_runs(blocks.field.runs)
-            data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed, cases)
-            budget = Budget(blocks, EFFORTS[effort or DEFAULT_EFFORT], self.seed)
-            with small_matrices(len(channels)):
-                method, held_out = auto.fit(data, budget, tuple(words(without)), cases)
-                validation = assess_auto(field, _places(blocks.field, field), method, held_out, cases)
-            for_basis = self._allocate(stores.BASIS)
-            correlation = correlation_of(held_out, blocks, for_basis, self._allocate(stores.PATTERNS))
-            spatial = basis.project(blocks, survey.coefficients, survey.varying, for_basis)
-        method = method.for_service(scaling, spatial)
-        return Model(field.layout, channels, spatial, method, self._step, validation, correlation)
-
-    def _recorded_during(self, kept: Field) -> list[Record] | None:
-        """The real readings of the runs that were kept, with even times."""
-        if not self.recorded:
-            return None
-        records = [Record(r.times[0] + regular(r.times, kept.step), r.values) for r in self.recorded]
-        if len(records) == 1:
-            return records
-        return [records[run] for run in np.searchsorted(np.unique(self.field.runs), np.unique(kept.runs))]
-
-    def svdnet(self, n_train: int, options: svdnet.Options) -> Model:
-        svdnet.lattice_of(self.channels, self.field.layout)
-        points = basis.fair_sample(self.field, self.seed)
-        wanted = np.union1d(points, self.channels.probe.points)
-        with surveyed(self.field, wanted, 1, self.seed, self.scratch) as (blocks, survey):
-            mean = basis.project(blocks, survey.scores[:, :0], survey.varying)
-            channels, readings = self._observed(survey)
-            if self.recorded:
-                runs = self.field.times_by_run()
-                records = self.recorded * len(runs) if len(self.recorded) == 1 else self.recorded
-                readings = np.concatenate([r.at(t) for r, t in zip(records, runs, strict=True)])
-            else:
-                readings = channels.noisy(readings, self.seed)
-            method = svdnet.fit(blocks.field, channels, readings, n_train, options)
-            validation = assess_network(self.field, survey, points, channels, readings, method, n_train)
-            rows = validation.snapshots[: rows_to_keep(self.field.layout)]
-            estimate, own = method.infer(Record(self.field.times[rows], readings[rows])), np.arange(len(rows))
-            correlation = Correlation.learn(
-                blocks,
-                [Stretch(rows, lambda: partial(estimate.mean, own))],
-                survey.at(points)[rows] - estimate.mean(own, points),
-                estimate.std(own, points),
-                survey.scores[:, :0],
-                self._allocate(stores.PATTERNS),
-            )
-        return Model(self.field.layout, channels, mean, method, self._step, validation, correlation)
-
-
-def _places(part: Field, whole: Field) -> np.ndarray:
-    """Where each snapshot of a selection stands in the field that it was taken from."""
-    labels = [pd.MultiIndex.from_arrays([field.runs, field.times]) for field in (whole, part)]
-    return labels[0].get_indexer(labels[1])
