@@ -112,6 +112,16 @@ def test_a_line_and_a_volume(page, shape, drawn):
         expect(page.locator(".markers").first.locator(".marker")).to_have_count(table.shape[1])
 
 
+def test_a_sensor_of_a_region_is_drawn_in_it(page, train):
+    sensors = pd.DataFrame({"name": ["a", "out"], "x": [1, None], "y": [0, None], "region": ["", "x=4:6"]})
+    with served(ff.fit(train, sensors)) as client:
+        page.goto(client.url)
+        expect(page.locator("#sensor-list")).to_contain_text("mean over x=4:6")
+        frame = page.locator(".map").first.bounding_box()
+        spot = page.locator(".marker", has_text="out").first.bounding_box()
+        assert (spot["x"] - frame["x"]) / frame["width"] == pytest.approx(5.1 / 6.2, abs=0.05)
+
+
 def test_another_sites_page_can_neither_read_nor_post(page, model):
     script = """async ([url, body]) => {
         await fetch(url + "readings", {method: "POST", mode: "no-cors", body}).catch(() => {});

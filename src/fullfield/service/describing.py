@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from fullfield.model import Live
+from fullfield.sensors import Channels
 from fullfield.service.picture import Picture
 from fullfield.service.twin import CHARTED
 
@@ -32,14 +35,7 @@ def answer_schema(live: Live) -> dict[str, Any]:
 
 
 def page_setup(live: Live, picture: Picture, title: str) -> dict[str, Any]:
-    layout, channels = picture.layout, live.channels
-    sensors: dict[str, dict[str, Any]] = {}
-    places = picture.place(channels.positions)
-    for index, (name, sensor) in enumerate(zip(channels.names, channels.sensors, strict=True)):
-        if name not in channels.parameters:
-            sensors.setdefault(sensor, {"name": sensor, "place": None, "channels": []})
-            sensors[sensor]["channels"].append(name)
-            sensors[sensor]["place"] = places[index] or sensors[sensor]["place"]
+    layout = picture.layout
     quantities = [
         {
             "name": quantity.name,
@@ -58,8 +54,27 @@ def page_setup(live: Live, picture: Picture, title: str) -> dict[str, Any]:
         ],
         "time_units": time_units or layout.clock.attrs.get("units", ""),
         "picture": picture.to_dict(),
-        "sensors": list(sensors.values()),
+        "sensors": _sensors(live.channels, picture),
         "quantities": quantities,
         "numbers": [name for name in live.columns if name not in live.quantities],
         "charted": CHARTED,
     }
+
+
+def _sensors(channels: Channels, picture: Picture) -> list[dict[str, Any]]:
+    """One that averages over a region is drawn at the point of it that is nearest its middle."""
+    positions = channels.positions.copy()
+    for name, mean in channels.means.items():
+        inside = picture.layout.positions(mean.points)
+        distances = np.linalg.norm(inside - inside.mean(0), axis=1)
+        positions[channels.names.index(name)] = inside[distances.argmin()]
+    sensors: dict[str, dict[str, Any]] = {}
+    for name, owner, place in zip(channels.names, channels.sensors, picture.place(positions), strict=True):
+        if name in channels.parameters:
+            continue
+        sensor = sensors.setdefault(owner, {"name": owner, "place": None, "region": "", "channels": []})
+        sensor["channels"].append(name)
+        sensor["place"] = place or sensor["place"]
+        if name in channels.means:
+            sensor["region"] = channels.means[name].region
+    return list(sensors.values())

@@ -44,8 +44,9 @@ function marker({ name, place }, limits) {
   return element;
 }
 
-function card({ name, state, place, channels }, readings, aside) {
+function card({ name, state, place, region, channels }, readings, aside) {
   const words = (channel) => `${channel} = ${number(readings[channel])}${aside.has(channel) ? ", set aside" : ""}`;
   const lines = channels.map((channel) => html("div", { class: "aside" }, words(channel)));
-  return html("li", { "data-state": state }, html("b", {}, name), ` ${state}`, place ? "" : ", no position", ...lines);
+  const where = region ? `, mean over ${region}` : place ? "" : ", no position";
+  return html("li", { "data-state": state }, html("b", {}, name), ` ${state}${where}`, ...lines);
 }
