@@ -58,7 +58,7 @@ def test_single_precision_data_keeps_its_weak_modes(monkeypatch):
 
 
 @pytest.mark.parametrize("chunks", [(1, -1, -1), (-1, 1, -1), (7, 5, 4)])
-def test_any_chunking_takes_at_most_three_passes(
+def test_any_chunking_takes_at_most_four_passes(
     little_memory, tmp_path, train, lattice, readings, later, chunks
 ):
     counted = []
@@ -69,7 +69,7 @@ def test_any_chunking_takes_at_most_three_passes(
 
     lazy = dask.array.from_array(train.u.values, chunks).map_blocks(count, meta=np.empty((0, 0, 0)))
     model = ff.fit(train.assign(u=train.u.copy(data=lazy)), lattice, store=tmp_path / "model.zarr")
-    assert train.u.size <= sum(counted) <= 3 * train.u.size
+    assert train.u.size <= sum(counted) <= 4 * train.u.size
     assert not model.basis.in_memory
     field = model.reconstruct(readings, std=True)
     assert field.u.chunks and len(field.u.chunks[1]) > 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from html import escape
 from numbers import Integral
 from os import PathLike
@@ -159,8 +160,8 @@ class Model:
         """Reconstruct row by row as readings arrive; the results equal those of `causal=True`."""
         sites = Sites.of(self.layout, self.basis, at)
         gauge = self._gauge(quantities, limits, sites, seed, live=True)
-        stream, clock = self.method.stream(self._trusted(trust)), self.layout.clock
-        return Live(stream, self.sensors, self.method.usual_range, clock, self.step, sites, std, gauge)
+        new_stream, clock = partial(self.method.stream, self._trusted(trust)), self.layout.clock
+        return Live(new_stream, self.sensors, self.method.usual_range, clock, self.step, sites, std, gauge)
 
     def suggest(self, n: int = 1) -> pd.DataFrame:
         """The parameters of the `n` runs that would most improve the model, the most telling first."""
