@@ -163,3 +163,18 @@ def test_a_stream_of_a_rough_log_equals_the_causal_stretches(monkeypatch):
     rows = [live.update(values, time) for time, values in table.iterrows()]
     for name in ("u", "u_std"):
         np.testing.assert_allclose([row[name] for row in rows], batch[name], atol=1e-5)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_the_command_writes_a_table_stretch_by_stretch(model, readings, suffix, tmp_path, monkeypatch):
+    from fullfield.cli.reconstructing import reconstruct
+
+    monkeypatch.chdir(tmp_path)
+    model.save("model.nc")
+    readings.to_csv("log.csv")
+    pd.DataFrame({"name": ["a"], "x": [3.5], "y": [2.0]}).to_csv("at.csv", index=False)
+    expected = model.reconstruct(readings, at="at.csv", causal=True)
+    shorten(monkeypatch)
+    reconstruct("model.nc", "log.csv", f"out.{suffix}", causal=True, at="at.csv")
+    table = (pd.read_csv if suffix == "csv" else pd.read_excel)(f"out.{suffix}")
+    np.testing.assert_allclose(table["a.u"], expected.u[:, 0], atol=1e-5)

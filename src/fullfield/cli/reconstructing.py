@@ -1,6 +1,7 @@
 """The command that turns readings into fields."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -87,27 +88,26 @@ def reconstruct(
         check_output(output, inputs)
     fitted = ff.load(model)
 
-    def deliver(field: Any) -> None:
+    def deliver(field: Any, later: Iterable[Any] = ()) -> None:
+        more = (as_table(stretch, fitted.layout.clock) for stretch in later)
         if output is None:
-            print_table(as_table(field, fitted.layout.clock), sys.stdout)
+            print_table(as_table(field, fitted.layout.clock), sys.stdout, more=more)
         elif tabular:
-            write_table(as_table(field, fitted.layout.clock), output, inputs)
+            write_table(as_table(field, fitted.layout.clock), output, inputs, more)
         else:
             write_field(field, output, inputs)
 
     if readings != "-":
         database = coarse_database(readings, dims=dims, names=names, dt=dt, spacing=spacing)
-        field = fitted.reconstruct(
-            readings if database is None else database,
-            causal=causal,
-            ahead=ahead,
-            times=times,
-            samples=samples,
-            time_scale=time_scale,
-            **asked,
-        )
+        source = readings if database is None else database
+        asked |= {"causal": causal, "ahead": ahead, "times": times, "time_scale": time_scale}
+        if tabular and samples is None:
+            fields = fitted.reconstruct_in_stretches(source, **asked)
+        else:
+            fields = iter([fitted.reconstruct(source, samples=samples, **asked)])
+        first = next(fields)
         with cluster(scheduler):
-            return deliver(field)
+            return deliver(first, fields)
     if not causal or ahead or times or samples is not None:
         raise FullfieldError(
             "Rows from standard input need --causal, and take no --ahead, --times or --samples."

@@ -5,6 +5,7 @@ import math
 MEMORY = 64  # rows, over which the running root mean square scatters by about a tenth
 DRIFT = 1.4  # the factor by which that may leave the level in use: chance seldom takes it so far
 FREQUENT = 0.25  # of the intervals must be uneven; fewer are mishaps, each to be met by itself
+MOST = 0.2  # of a step. With a wider jitter, it pays to seek the earlier row that fits each one best.
 DEVIATIONS = 3  # times the level: a larger slip is not jitter
 ON_TIME = 1e-3  # of a step: a smaller slip is rounding, as of a millisecond step in Unix time
 
@@ -34,6 +35,8 @@ class Jitter:
         self._count = min(self._count + 1, MEMORY)
         self._mean_square += (change**2 - self._mean_square) / self._count
         self._uneven_share += ((abs(change) > ON_TIME) - self._uneven_share) / self._count
-        level = math.sqrt(self._mean_square / 2) if self._uneven_share > FREQUENT else 0.0
+        level = math.sqrt(self._mean_square / 2)
+        if self._uneven_share <= FREQUENT or level > MOST:
+            level = 0.0
         if not self.level / DRIFT <= level <= self.level * DRIFT:
             self.level = level

@@ -165,9 +165,9 @@ def test_the_band_of_an_exact_flow_is_not_zero(model, readings, later):
 def test_validation_runs_the_code_that_ships(monkeypatch):
     """A fault put into the blend of the shipped model shows in the printed error."""
     train = turbulence(80)
-    sensors, mean = scattered(train, 12), method.Blend.mean
+    sensors, mean = scattered(train, 12), method.Blend.mean_on
     assert ff.fit(train, sensors).validation.error < 80
-    monkeypatch.setattr(method.Blend, "mean", lambda *arguments: mean(*arguments) + 5)
+    monkeypatch.setattr(method.Blend, "mean_on", lambda *arguments: mean(*arguments) + 5)
     assert ff.fit(train, sensors).validation.error > 400
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import IO, TypeAlias
 
@@ -232,13 +233,21 @@ def _is_unit_row(cells: list[str], names: list[str]) -> bool:
     return any(number(cell) is None for key, cell in row.items() if key not in texts)
 
 
-def write_table(table: pd.DataFrame, path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
-    """Write .csv, .tsv or .xlsx, whole or not at all. A named index becomes the first column."""
+def write_table(
+    table: pd.DataFrame,
+    path: str | Path,
+    inputs: Iterable[str | Path] = (),
+    more: Iterable[pd.DataFrame] = (),
+) -> None:
+    """Write .csv, .tsv or .xlsx, whole or not at all. A named index becomes the first column.
+
+    The rows of any `more` tables follow, and in a text file need not all be in memory.
+    """
     path = Path(path)
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".tsv", ".xlsx"):
         raise FullfieldError(f"Cannot write a table as {path.name}. End the name in .csv, .tsv or .xlsx.")
-    table = _with_index(table)
+    table = _with_index(pd.concat([table, *more]) if suffix == ".xlsx" else table)
     if suffix == ".xlsx" and (len(table) >= xlsx.MOST_ROWS or table.shape[1] > xlsx.MOST_COLUMNS):
         raise FullfieldError(
             f"{path.name}: {len(table)} × {table.shape[1]} cells do not fit a sheet. Use .csv."
@@ -248,12 +257,17 @@ def write_table(table: pd.DataFrame, path: str | Path, inputs: Iterable[str | Pa
             xlsx.write_sheet(temporary, _rows(table, str))
         else:
             with temporary.open("w", encoding="utf-8", newline="") as file:
-                print_table(table, file, "," if suffix == ".csv" else "\t")
+                print_table(table, file, "," if suffix == ".csv" else "\t", more)
 
 
-def print_table(table: pd.DataFrame, file: IO[str], separator: str = ",") -> None:
+def print_table(
+    table: pd.DataFrame, file: IO[str], separator: str = ",", more: Iterable[pd.DataFrame] = ()
+) -> None:
     """Write delimited text in which no name passes for a formula."""
-    csv.writer(file, delimiter=separator, lineterminator="\n").writerows(_rows(_with_index(table), escape))
+    writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+    writer.writerows(_rows(_with_index(table), escape))
+    for later in more:
+        writer.writerows(islice(_rows(_with_index(later), escape), 1, None))
 
 
 def _with_index(table: pd.DataFrame) -> pd.DataFrame:
