@@ -1,6 +1,7 @@
 """Comparing a reconstruction with the truth."""
 
 from dataclasses import dataclass
+from html import escape
 from os import PathLike
 from typing import Any
 
@@ -21,6 +22,7 @@ from fullfield.model.readings import Times
 from fullfield.model.validation import HEADINGS, SIGMAS, as_text
 
 BAND = 1.96
+COLUMNS = HEADINGS | {"coverage": "in 95% band %"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,6 +61,13 @@ class Score:
             else "the training mean"
         )
 
+    @property
+    def verdict(self) -> str:
+        count = f"{len(self.sums)} snapshot{'s' * (len(self.sums) > 1)}"
+        if np.isnan(self.error):
+            return f"The RRMSE is {self.table['rrmse']['total']:.3g}% over {count}."
+        return f"The error is {self.error:.3g}% of the fluctuations over {count}; the mean field scores 100%."
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "errors": self.table.to_dict("index"),
@@ -66,8 +75,14 @@ class Score:
             "fluctuations_about": self.reference,
         }
 
+    def _repr_html_(self) -> str:
+        table = self.table.rename(columns=COLUMNS).rename_axis(None)
+        errors = table.to_html(float_format="{:.3g}".format, na_rep="-")
+        about = f"Fluctuations are about {self.reference}."
+        return f"<p><b>{escape(self.verdict)}</b></p>{errors}<p>{escape(about)}</p>"
+
     def __repr__(self) -> str:
-        table = as_text(self.table.rename(columns=HEADINGS | {"coverage": "in 95% band %"}))
+        table = as_text(self.table.rename(columns=COLUMNS))
         return f"{table}\n\n{len(self.sums)} snapshots; relative to the fluctuations about {self.reference}."
 
 
