@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from bs4 import BeautifulSoup
 from typer.testing import CliRunner
 
 import fullfield as ff
@@ -109,6 +110,28 @@ def test_a_score_shows_its_worst_snapshot_and_labels_in_sample_ones(tmp_path):
     page = Page(tmp_path / "r.html")
     assert "The worst snapshot: t = 39" in page.text
     assert "In-sample if from the same run: 30 of the 40" in page.text
+
+
+@pytest.mark.parametrize(("height", "columns"), [(1, 3), (4, 4)])
+def test_truth_estimate_and_error_share_a_row(tmp_path, height, columns):
+    truth = wave().isel(time=[0]).assign_coords(y=np.linspace(0, height, 9))
+    ff.write_report(ff.score(truth, (truth + 0.1).assign(u_std=abs(truth.u))), tmp_path / "r.html")
+    page = BeautifulSoup((tmp_path / "r.html").read_text("utf-8"), "html.parser")
+    [grid] = page.select(".panels")
+    assert grid["style"] == f"--columns: {columns}"
+    assert [image["alt"] for image in grid("img")] == [
+        f"{kind}: u" for kind in ("Truth", "Reconstruction", "Error", "Error bar (σ)")
+    ]
+
+
+def test_a_score_and_a_placement_display_in_a_notebook_with_names_as_text():
+    data = wave(NAME)
+    score, placement = ff.score(data, 1.1 * data), ff.place(data, 1, installed=SENSORS[:1], noise="5%")
+    for result, name in [(score, NAME), (placement, "<script>a")]:
+        shown = BeautifulSoup(result._repr_html_(), "html.parser")
+        cells = [cell.text for cell in shown.select("td, th")]
+        assert [bold.text for bold in shown("b")] == [result.verdict]
+        assert name in cells and f"{result.error:.3g}" in cells
 
 
 def test_a_placement_shows_its_curve_and_each_sensor(tmp_path):

@@ -40,6 +40,9 @@ def plot(
     times: Annotated[str | None, text("START:STOP:STEP", "Animate only these times.")] = None,
     fps: Annotated[float, text("RATE", "Frames a second (10).")] = 10,
     plane: Annotated[str | None, text("AXIS=VALUE", "Where to slice a 3-D field (the middle of z).")] = None,
+    limits: Annotated[
+        str | None, text("LOW:HIGH", "Colour limits: 0:1, or by variable, as in T=290:330,u=-1:1.")
+    ] = None,
     chart: Annotated[
         str | None, text("NAME", "Of a model: history, ranking, calibration, spectrum, training or sensors.")
     ] = None,
@@ -54,7 +57,7 @@ def plot(
 
     \b
     fullfield plot field.nc --truth wake.nc --sensors model.nc --time 20 -o field.png
-    fullfield plot field.nc --vars v --times 16:22 -o field.gif
+    fullfield plot field.nc --vars v --times 16:22 --limits -1:1 -o field.gif
     fullfield plot model.nc --chart calibration -o calibration.svg
     """
     arguments = dict(locals())
@@ -67,6 +70,7 @@ def plot(
         "vars": vars,
         "sensors": sensors,
         "plane": plane,
+        "limits": limits,
         "inputs": o.paths(source, truth),
     }
     drawn: Any = source

@@ -109,7 +109,7 @@ def _picture(
     for name, found, error in (("auto", auto, auto_error), ("svdnet", net, net_error)):
         title = f"Error of {name} ({errors[name]:.2g}% of the fluctuations)"
         rows.append(
-            [replace(found, title=f"Rebuilt by {name}"), Panel(title, error.picture, net_error.scale)]
+            [replace(found, title=f"Rebuilt by {name}"), replace(error, title=title, scale=net_error.scale)]
         )
     when = moment(layout.clock, readings.index[row])
     figure = draw(view, rows, f"Cross-stream velocity behind a cylinder at {when}, unseen in training")

@@ -24,7 +24,7 @@ from fullfield.placement import Placement
 from fullfield.report.charts import charts_of
 from fullfield.report.heldout import held_out
 from fullfield.report.outlines import outlines, sensor_regions
-from fullfield.report.panels import Figure, Panel, Scale, compared, draw, moment, with_units
+from fullfield.report.panels import Figure, Panel, compared, draw, moment, with_units
 from fullfield.report.plotting import File, check_picture, placed_sensors, sensor_map, sensor_positions
 from fullfield.report.view import View
 from fullfield.sensors.table import SensorSource
@@ -32,6 +32,16 @@ from fullfield.sensors.table import SensorSource
 _TEMPLATES = Environment(loader=PackageLoader("fullfield.report", ""), autoescape=True)
 html: Any = _TEMPLATES.get_template("page.html").module
 MOST_VARIABLES, MOST_CASES = 6, 100
+OPEN_VARIABLES = 4  # a velocity and a pressure; more are folded away, to keep the page short
+TALL, WIDE = (
+    0.5,
+    2.0,
+)  # of width to height: a tall picture has room for its bar beside it; four wide ones blur
+TALL_ZOOM, USUAL_ZOOM, WIDE_ZOOM = (
+    0.75,
+    0.6,
+    0.88,
+)  # so that four, four and three panels fill the page's width
 SAME_FIT = 0.01  # relative: another machine's rounding moves a fit's error by less
 ROWS = {
     "model": "This model",
@@ -195,13 +205,7 @@ def _cases(checked: Validation) -> Iterator[str]:
 def _of_score(score: Score, model: Model | None) -> Iterator[str]:
     times, view = score.truth.times, View.of(score.truth.layout)
     count = f"{len(times)} snapshot{'s' * (len(times) > 1)}"
-    if np.isnan(score.error):
-        yield _verdict(f"The RRMSE is {score.table['rrmse']['total']:.3g}% over {count}.", score.error)
-    else:
-        verdict = (
-            f"The error is {score.error:.3g}% of the fluctuations over {count}; the mean field scores 100%."
-        )
-        yield _verdict(verdict, score.error)
+    yield _verdict(score.verdict, score.error)
     yield _table(score.table.filter(list(SCORES)).rename(columns=SCORES).T)
     yield html.text(MEASURE.format(score.reference), "aside")
     how = "No model was given, so it is not known whether these snapshots were held out of the fit."
@@ -262,7 +266,9 @@ def _snapshots(
     left_out = [name for v, name in enumerate(names) if v not in shown]
     yield html.heading("Truth, reconstruction and error")
     yield html.text(
-        f"{how} Truth and reconstruction share their colour limits; the error has its own."
+        f"{how} Truth and reconstruction share their colour limits; the error has its own. "
+        "Triangles point at the lowest and the highest value, which may lie beyond the limits."
+        + " White ones lie off the slice." * bool(view.cuts)
         + " Dots mark the sensors of each variable." * (model is not None)
         + f" Not drawn: {listing(left_out)}." * bool(left_out)
     )
@@ -276,18 +282,34 @@ def _snapshots(
             f"error {error:.3g}%" * bool(error >= 0),
             view.remarks,
         ]
-        grids = []
+        groups = {}
         for v in shown if first else shown[[np.nan_to_num(errors.to_numpy()[shown]).argmax()]]:
             sensors = sensor_positions(model, view.layout, names[v]) if model else None
             regions = outlines(model, view, names[v]) if model else {}
             panels = compared(view, names[v], truth[v][0], found[v][0], sensors, regions)
             if len(found) > len(names):
-                bar = view.picture(found[len(names) + v][0])
                 label = f"Error bar (σ): {with_units(names[v], layout.attrs[names[v]])}"
-                panels.append(Panel(label, bar, Scale("magma_r", 0, Scale.of(bar).high)))
-            images = [_image(draw(view, [[panel]]), panel.title) for panel in panels]
-            grids.append(html.grid(images, view.shape < 0.5))
-        yield html.details(f"{heading}: {', '.join(filter(None, facts))}", grids, first)
+                panels.append(Panel.of(view, label, found[len(names) + v][0]).from_zero("magma_r"))
+            groups[names[v]] = panels
+        pieces = [_side_by_side(view, [*groups.values()][:OPEN_VARIABLES])]
+        if more := [*groups][OPEN_VARIABLES:]:
+            folded = _side_by_side(view, [groups[name] for name in more])
+            pieces.append(html.details(f"More variables: {listing(more)}", [folded], False))
+        yield html.details(f"{heading}: {', '.join(filter(None, facts))}", pieces, first)
+
+
+def _side_by_side(view: View, groups: list[list[Panel]]) -> str:
+    """A row for each variable: truth, reconstruction, error and any error bar."""
+    zoom = TALL_ZOOM if view.shape < TALL else USUAL_ZOOM
+    if view.shape > WIDE:  # the error bars follow, in rows of their own
+        zoom = WIDE_ZOOM
+        groups = [group[:3] for group in groups] + [group[3:] for group in groups]
+    images = [
+        _image(draw(view, [[panel]], zoom=zoom, narrow=view.shape >= TALL), panel.title)
+        for group in groups
+        for panel in group
+    ]
+    return html.panels(images, len(groups[0]))
 
 
 def _errors(score: Score) -> pd.DataFrame:

@@ -2,26 +2,38 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from matplotlib import figure
 from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
+from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from fullfield.field import Clock
+from fullfield.report.extremes import Extreme, Marks, caption_height, extremes_of
+from fullfield.report.scales import AUTOMATIC, Scale, Span, digits_between
 from fullfield.report.view import View
 
 INK, MASKED, DPI = "#30363d", "#c9cdd2", 170
 WIDTH, HEIGHT = 3.5, 3.6  # inches: the most for one picture
-LEFT, RIGHT, BELOW, ABOVE = 0.62, 0.95, 0.48, 0.32
+LEFT, RIGHT, BELOW, ABOVE = 0.62, 0.95, 0.44, 0.32
+BAR, GAP = 0.11, 0.1  # inches: a colour bar's thickness, and its distance from the picture's side
+BAR_ROW, EDGE = 0.35, 0.2  # inches: the height of a bar below a picture, and the margin left on its right
+LEAST_ACROSS = 2.9  # inches, for a title and a caption
+LETTER = 0.56  # the usual width of a letter, over the size of its font
 BAND = 0.05  # of a line chart's height, to mark a region
 LABEL: dict[str, Any] = {"fontsize": 7.5, "ha": "center", "va": "center"}
 LABEL["bbox"] = {"boxstyle": "round,pad=0.12", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
 
 
 class Figure(figure.Figure):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.marks: list[Marks] = []  # of each panel's extremes
+
     def encoded(self, format: str, **options: Any) -> bytes:
         self.savefig(buffer := io.BytesIO(), format=format, dpi=DPI, **options)
         return buffer.getvalue()
@@ -32,27 +44,6 @@ class Figure(figure.Figure):
 
 
 @dataclass(frozen=True)
-class Scale:
-    colours: str
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, picture: np.ndarray, signed: bool = False) -> "Scale":
-        """Limits that ignore the rarest extremes; centred on zero if both signs matter."""
-        values = picture[np.isfinite(picture)]
-        low, high = (
-            np.quantile(values[:: values.size // 50_000 + 1], [0.003, 0.997]) if values.size else (0, 0)
-        )
-        if low == high and values.size:
-            low, high = values.min(), values.max()
-        most = float(max(-low, high)) or 1.0
-        if signed or min(-low, high) > 0.1 * most or low == high == 0:
-            return cls("PuOr_r" if signed else "RdBu_r", -most, most)
-        return cls("viridis", float(low), float(high))
-
-
-@dataclass(frozen=True)
 class Panel:
     title: str
     picture: np.ndarray
@@ -60,6 +51,16 @@ class Panel:
     sensors: np.ndarray | None = None  # (sensor, axis of the layout)
     names: Sequence[str] = ()  # of those, and then of the regions
     regions: Mapping[str, np.ndarray] = field(default_factory=dict)  # the pixels that a sensor averages over
+    extremes: list[Extreme] | None = None  # None if the picture is only a background
+
+    @classmethod
+    def of(cls, view: View, title: str, values: np.ndarray, signed: bool = False) -> "Panel":
+        picture = view.picture(values)
+        return cls(title, picture, Scale.of(picture, signed), extremes=extremes_of(view, values))
+
+    def from_zero(self, colours: str) -> "Panel":
+        """For a magnitude."""
+        return replace(self, scale=Scale(colours, 0, self.scale.high))
 
 
 def plain(text: object) -> str:
@@ -84,31 +85,46 @@ def compared(
     estimate: np.ndarray,
     sensors: np.ndarray | None,
     regions: Mapping[str, np.ndarray] | None = None,
+    limits: Span = AUTOMATIC,
 ) -> list[Panel]:
     """Truth and reconstruction on one scale, and their difference."""
     label = with_units(name, view.layout.attrs_of(name))
-    actual, found, error = map(view.picture, (truth, estimate, estimate - truth))
-    scale = Scale.of(actual)
+    actual = Panel.of(view, f"Truth: {label}", truth)
+    scale = actual.scale.within(limits)
     return [
-        Panel(f"Truth: {label}", actual, scale, sensors, regions=regions or {}),
-        Panel(f"Reconstruction: {label}", found, scale),
-        Panel(f"Error: {label}", error, Scale.of(error, signed=True)),
+        replace(actual, scale=scale, sensors=sensors, regions=regions or {}),
+        replace(Panel.of(view, f"Reconstruction: {label}", estimate), scale=scale),
+        Panel.of(view, f"Error: {label}", estimate - truth, signed=True),
     ]
 
 
-def draw(view: View, rows: Sequence[Sequence[Panel]], title: str = "", zoom: float = 1) -> Figure:
-    """Margins are fixed in inches, so panels line up and the frames of an animation stay still."""
+def draw(
+    view: View, rows: Sequence[Sequence[Panel]], title: str = "", zoom: float = 1, narrow: bool = False
+) -> Figure:
+    """Margins are fixed in inches, so panels line up and the frames of an animation stay still.
+
+    A `narrow` panel has its colour bar below it.
+    """
     width = zoom * min(WIDTH, HEIGHT * view.shape)
     height = width / view.shape
-    across, down = max(LEFT + width + RIGHT, 2.9), BELOW + height + ABOVE
+    drop = BELOW + BAR_ROW * (narrow and len(view.axes) == 2)  # from the picture to its caption
+    foot = drop + caption_height(view)
+    across = max(LEFT + width + (EDGE if narrow else RIGHT), LEAST_ACROSS)
+    down = foot + height + ABOVE
     size = np.array([across * max(map(len, rows)), down * len(rows) + 0.35 * bool(title)])
     canvas = Figure(tuple(size), facecolor="white")
     canvas.set_layout_engine("none")
     canvas.suptitle(plain(title), y=1 - 0.1 / size[1], fontsize=10.5, color=INK)
     for r, row in enumerate(rows, 1):
         for c, panel in enumerate(row):
-            box = np.array([c * across + LEFT, (len(rows) - r) * down + BELOW, width, height])
-            _draw_panel(canvas.add_axes(tuple(box / np.tile(size, 2))), view, panel, width)
+            box = np.array([c * across + LEFT, (len(rows) - r) * down + foot, width, height])
+            axes = canvas.add_axes(tuple(box / np.tile(size, 2)))
+            _draw_panel(axes, view, panel, width, narrow)
+            _entitle(axes, view, panel.title, across - LEFT)
+            if panel.extremes is not None:
+                canvas.marks.append(marks := Marks(axes, view, drop, INK))
+                marks.show(panel.extremes)
+                _shrink(marks.caption, across - LEFT)
     return canvas
 
 
@@ -122,18 +138,31 @@ def styled(axes: Axes, across: str, up: str) -> Axes:
     return axes
 
 
-def _draw_panel(axes: Axes, view: View, panel: Panel, width: float) -> None:
+def _entitle(axes: Axes, view: View, title: str, room: float) -> None:
+    side: Any = "left" if len(view.axes) == 2 else "center"  # a line chart may have a factor on the left
+    _shrink(axes.set_title(plain(title), loc=side, y=1, fontsize=10, pad=8), room)
+
+
+def _shrink(text: Text, room: float) -> None:
+    """Until it fits so many inches."""
+    letters = max(map(len, text.get_text().split("\n")))
+    text.set_fontsize(min(float(text.get_fontsize()), 72 * room / (LETTER * max(letters, 1))))
+
+
+def _draw_panel(axes: Axes, view: View, panel: Panel, width: float, narrow: bool) -> None:
     layout, scale = view.layout, panel.scale
     labels = [with_units(axis, layout.coords[axis].attrs) for axis in view.axes]
     styled(axes, *[*labels, ""][:2])
-    axes.set_title(plain(panel.title), loc="left" if len(labels) == 2 else "center", y=1, fontsize=10, pad=5)
     axes.xaxis.set_major_locator(
         MaxNLocator(int(np.clip(1.6 * width, 1, 7)), steps=[1, 2, 5, 10], min_n_ticks=1)
     )
     if len(labels) == 1:
         axes.plot(layout.along_points(layout.coords[view.axes[0]])[view.points], panel.picture)
         margin = 0.08 * (scale.high - scale.low)
-        axes.update_datalim([(0, scale.low - margin), (0, scale.high + margin)], updatex=False)
+        ends = scale.low - margin, scale.high + margin
+        axes.update_datalim([(0, end) for end in ends], updatex=False)
+        if scale.chosen != AUTOMATIC:
+            axes.set_ylim(*np.where(np.isfinite(scale.chosen), scale.chosen, ends))
     else:
         image = axes.imshow(
             panel.picture,
@@ -146,17 +175,31 @@ def _draw_panel(axes: Axes, view: View, panel: Panel, width: float) -> None:
             interpolation="nearest",
         )
         axes.set(facecolor=MASKED, autoscale_on=False)
-        bar = axes.inset_axes((1 + 0.1 / width, 0, 0.11 / width, 1))
-        ticks = MaxNLocator(4 if width / view.shape > 0.7 else 2, steps=[1, 2, 5, 10])
-        digits = 3 + max(0, int(np.log10(abs(scale.high) / (scale.high - scale.low or np.inf) + 0.1)))
-        axes.figure.colorbar(
-            image, styled(bar, "", ""), ticks=ticks, format=f"%.{digits + 1}g", extend="both"
-        )
+        _colour_bar(axes, image, scale, (width, width / view.shape), narrow)
     if panel.sensors is not None:
         _mark(axes, view, panel.sensors, panel.names)
     for name, covered in panel.regions.items():
         if covered.any():
             _outline(axes, view, covered, name if name in panel.names else "")
+
+
+def _colour_bar(axes: Axes, image: AxesImage, scale: Scale, size: tuple[float, float], below: bool) -> None:
+    width, height = size
+    digits = digits_between(scale.low, scale.high)
+    if below:
+        box = (0.0, -(BELOW + BAR) / height, 1.0, BAR / height)
+        ticks = MaxNLocator(3, steps=[1, 2, 4, 5, 10])  # more would run into each other
+    else:
+        box = (1 + GAP / width, 0, BAR / width, 1)
+        ticks = MaxNLocator(4 if height > 0.7 else 2, steps=[1, 2, 5, 10])
+    axes.figure.colorbar(
+        image,
+        styled(axes.inset_axes(box), "", ""),
+        orientation="horizontal" if below else "vertical",
+        ticks=ticks,
+        format=f"%.{digits}g",
+        extend="both",
+    )
 
 
 def _outline(axes: Axes, view: View, covered: np.ndarray, name: str) -> None:

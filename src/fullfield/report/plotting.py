@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xarray as xr
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from PIL import Image
 
 from fullfield.api.data import Names, Source, as_field, open
 from fullfield.api.scoring import Score, on_shared_times
 from fullfield.field import Field, Layout
-from fullfield.field.understand import find_variables, on_layout, words
+from fullfield.field.understand import find_variables, on_layout, source_of, words
 from fullfield.io import store
 from fullfield.io.output import check_output, whole
 from fullfield.messages import FullfieldError, listing, note, track
@@ -23,7 +24,8 @@ from fullfield.model.readings import Times, chosen_rows, instant
 from fullfield.placement import Placement
 from fullfield.report.charts import charts_of
 from fullfield.report.outlines import outlines
-from fullfield.report.panels import DPI, Figure, Panel, Scale, compared, draw, moment, plain, with_units
+from fullfield.report.panels import DPI, Figure, Panel, compared, draw, moment, plain, with_units
+from fullfield.report.scales import ERRORS, Limits, Scale, Span, read_limits
 from fullfield.report.view import View
 from fullfield.sensors import Sensors
 
@@ -40,19 +42,23 @@ def plot(
     truth: Source | None = None,
     sensors: Any = None,
     plane: str | None = None,
+    limits: Limits | None = None,
     chart: str | None = None,
     inputs: Iterable[File] = (),
 ) -> Figure:
     """A Matplotlib figure of a field, or a `chart` of a Model, Score or Placement; saved if `path` is given.
 
     A field is drawn at the snapshot closest to `time` (by default the last), beside `truth` if given, with
-    the `sensors` of a table or a model. `plane`, such as "z=0.5", slices a 3-D field.
+    the `sensors` of a table or a model. `plane`, such as "z=0.5", slices a 3-D field. `limits` sets the
+    colour limits: (0, 1) or "0:1" for every variable, {"T": (290, 330)} or "T=290:330" by name.
     """
     inputs = [*inputs, *(given for given in (source, truth, sensors) if isinstance(given, File))]
     if path is not None:
         check_picture(path, inputs, (".png", ".svg", ".pdf"))
     source = _loaded(source)
     if isinstance(source, Model | Score | Placement):
+        if limits is not None:
+            raise FullfieldError("--limits is for a field; leave it out to draw a chart.")
         charts = charts_of(source)
         if not isinstance(source, Score):
             spots = placed_sensors(source)
@@ -68,7 +74,7 @@ def plot(
     elif chart:
         raise FullfieldError("--chart needs a model; leave it out to draw a field.")
     else:
-        scene = _Scene.of(source, truth, vars, sensors, plane)
+        scene = _Scene.of(source, truth, vars, sensors, plane, limits)
         row = scene.row_at(time)
         figure = draw(scene.view, scene.panels(row), scene.title(row))
     if path is not None:
@@ -86,6 +92,7 @@ def animate(
     truth: Source | None = None,
     sensors: Any = None,
     plane: str | None = None,
+    limits: Limits | None = None,
     fps: float = 10,
     inputs: Iterable[File] = (),
 ) -> None:
@@ -96,7 +103,7 @@ def animate(
         raise FullfieldError(
             "An animation needs a field, such as `reconstruct` writes, and --fps from 0.1 to 50."
         )
-    scene = _Scene.of(source, truth, vars, sensors, plane)
+    scene = _Scene.of(source, truth, vars, sensors, plane, limits)
     rows = chosen_rows(scene.field.times, times, scene.field.layout.clock)
     if len(rows) > MOST_FRAMES:
         note(f"Animating the first {MOST_FRAMES} of {len(rows):,} snapshots; --times chooses others.")
@@ -110,9 +117,11 @@ def animate(
     def frames() -> Iterator[Image.Image]:
         for row in track(rows, "Drawing", len(rows)):
             figure.texts[0].set_text(plain(scene.title(row)))
-            for axes, panel in zip(figure.axes, (p for ps in scene.panels(row) for p in ps), strict=True):
+            now = [panel for group in scene.panels(row) for panel in group]
+            for axes, marks, panel in zip(figure.axes, figure.marks, now, strict=True):
                 (axes.images[0].set_data if axes.images else axes.lines[0].set_ydata)(panel.picture)
                 axes.set_autoscale_on(False)
+                marks.show(panel.extremes or [])
             canvas.draw()
             yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
@@ -157,25 +166,30 @@ def sensor_map(
         spread = result.spread
     asked = [variables.index(v) for word in words(vars) for v in find_variables(word, variables)]
     v = [*asked, *np.flatnonzero(np.nansum(spread, 1)), 0][0]
-    title, picture = (
-        f"{kind}: {with_units(variables[v], layout.attrs[variables[v]])}",
-        view.picture(spread[v]),
-    )
+    title = f"{kind}: {with_units(variables[v], layout.attrs[variables[v]])}"
+    panel = Panel.of(view, title, spread[v]).from_zero("Blues")
     spots = np.reshape([*sensors.values()], (-1, len(layout.axes)))
     regions = outlines(result, view)
     names = [*sensors, *regions] if len(sensors) + len(regions) <= MOST_NAMES else []
-    scale = Scale("Blues", 0, Scale.of(picture).high)
-    return draw(view, [[Panel(title, picture, scale, spots, names, regions)]], zoom=zoom)
+    return draw(view, [[replace(panel, sensors=spots, names=names, regions=regions)]], zoom=zoom)
 
 
 def _loaded(source: Any) -> Any:
     return load(source) if isinstance(source, File) and store.is_model(Path(source)) else source
 
 
+def _first_sample(data: xr.Dataset) -> xr.Dataset:
+    if "sample" not in data.dims:
+        return data
+    note(f"{source_of(data)} holds samples; drawing the first of {data.sizes['sample']:,}.")
+    return data.isel(sample=0, drop=True)
+
+
 def _spanning(panels: tuple[Panel, ...]) -> Panel:
-    signed = panels[0].scale.colours == "PuOr_r"
+    first = panels[0].scale
     ends = np.array([(panel.scale.low, panel.scale.high) for panel in panels])
-    return replace(panels[0], scale=Scale.of(np.tile([ends.min(), ends.max()], 2), signed))
+    scale = Scale.of(np.tile([ends.min(), ends.max()], 2), first.colours == ERRORS)
+    return replace(panels[0], scale=scale.within(first.chosen))
 
 
 @dataclass(frozen=True)
@@ -184,17 +198,27 @@ class _Scene:
     field: Field
     truth: Field | None
     sensors: Model | Sensors | None
+    limits: dict[str, Span]
+    samples: int  # that the source holds; the field is the first
 
     @classmethod
     def of(
-        cls, source: Source, truth: Source | None, vars: Names, sensors: Any, plane: str | None
+        cls,
+        source: Source,
+        truth: Source | None,
+        vars: Names,
+        sensors: Any,
+        plane: str | None,
+        limits: Limits | None,
     ) -> "_Scene":
         data, actual = open(source, vars=vars), None
+        samples = data.sizes.get("sample", 0)
+        data = _first_sample(data)
         names = [
             str(name) for name in data if vars or str(name).removesuffix("_std") not in set(data) - {name}
         ]
         if truth is not None:
-            known = open(truth)
+            known = _first_sample(open(truth))
             names = [name for name in names if name in known] or names
             actual = Field.of(known, names[:MOST_ROWS])
             data = on_layout(data, actual.layout, actual.source)
@@ -206,7 +230,8 @@ class _Scene:
             actual, field = on_shared_times(actual, field)
         if sensors is not None and not isinstance(sensors := _loaded(sensors), Model):
             sensors = Sensors.read(sensors)
-        return cls(View.of(field.layout, plane), field, actual, sensors)
+        spans = read_limits(limits, field.layout.variables)
+        return cls(View.of(field.layout, plane), field, actual, sensors, spans, samples)
 
     @cached_property
     def _regions(self) -> dict[str, dict[str, np.ndarray]]:
@@ -228,7 +253,8 @@ class _Scene:
 
     def title(self, row: int) -> str:
         when = moment(self.field.layout.clock, self.field.times[row]) if self.field.times.any() else ""
-        return ", ".join(filter(None, [when, self.view.remarks]))
+        sample = f"first of {self.samples:,} samples" if self.samples > 1 else ""
+        return ", ".join(filter(None, [when, sample, self.view.remarks]))
 
     def panels(self, row: int) -> list[list[Panel]]:
         """Wide domains are stacked, and tall ones set side by side."""
@@ -237,9 +263,11 @@ class _Scene:
         actual = self.truth.select(slice(row, row + 1)).read() if self.truth else None
         for v, name in enumerate(layout.variables):
             sensors = sensor_positions(self.sensors, layout, name) if self.sensors else None
+            regions, limits = self._regions[name], self.limits[name]
             if actual:
-                rows.append(compared(view, name, actual[v][0], found[v][0], sensors, self._regions[name]))
+                rows.append(compared(view, name, actual[v][0], found[v][0], sensors, regions, limits))
             else:
-                title, picture = with_units(name, layout.attrs[name]), view.picture(found[v][0])
-                rows.append([Panel(title, picture, Scale.of(picture), sensors, regions=self._regions[name])])
+                panel = Panel.of(view, with_units(name, layout.attrs[name]), found[v][0])
+                scale = panel.scale.within(limits)
+                rows.append([replace(panel, scale=scale, sensors=sensors, regions=regions)])
         return rows if (view.shape < 1.5) == bool(actual) else [*map(list, zip(*rows, strict=True))]

@@ -1,6 +1,7 @@
 """A line or plane through any grid or mesh, as a lookup from pixels to the field's points."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -45,6 +46,17 @@ class View:
 
     def picture(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.points >= 0, values[self.points], np.nan)
+
+    @cached_property
+    def on_slice(self) -> np.ndarray:
+        """Whether each of the field's points is on it; all are, if nothing is sliced."""
+        layout = self.layout
+        if self.cuts and not layout.is_grid:
+            return np.isin(np.arange(layout.size), self.points)
+        found = np.ones(layout.size, bool)
+        for axis, cut in self.cuts.items():
+            found &= layout.along_points(layout.coords[axis]) == cut
+        return found
 
     @property
     def remarks(self) -> str:
