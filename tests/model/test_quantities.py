@@ -86,7 +86,7 @@ def test_blocks_of_points_and_of_rows_change_nothing(eddies, monkeypatch):
     whole = model.reconstruct(readings[:30], quantities=ASKED)
     monkeypatch.setattr(measuring, "BASIS_VALUES", 100 * model.basis.rank)
     monkeypatch.setattr(measuring, "FIELD_VALUES", 10**4)
-    monkeypatch.setattr(measuring, "NODES", 40)
+    monkeypatch.setattr(measuring, "TILE_POINTS", 40)
     xr.testing.assert_allclose(model.reconstruct(readings[:30], quantities=ASKED), whole, atol=1e-3)
 
 
@@ -117,6 +117,9 @@ def test_masked_points_are_left_out(train, later, lattice, readings):
     [
         ({"a": "median(u)"}, None, "max, min, mean"),
         ({"a": "__import__('os').getcwd()"}, None, "max, min, mean"),
+        ({"a": "mean(u,x=0:2)-mean(u,x=4:5)"}, None, "cannot be combined"),
+        ({"a": "mean(u,x=0:2,x=4:5)"}, None, "once each"),
+        ({"a": "max(u, )"}, None, "max, min, mean"),
         ({"a": "max(p)"}, None, "variables are u, v"),
         ({"a": "max(u, outlet)"}, None, "Cannot find 'outlet'"),
         ({"a": "max(u, x=9:10)"}, None, "no point"),
@@ -138,3 +141,21 @@ def test_a_model_of_format_1_asks_to_be_fitted_again():
     folder = Path(__file__).parents[1] / "models/v1"
     with pytest.raises(ff.FullfieldError, match="Fit it again"):
         ff.load(folder / "local.model.nc").reconstruct(folder / "local.csv", quantities={"a": "max(u)"})
+
+
+@pytest.mark.parametrize("method", ["auto", "svdnet"])
+def test_a_faulty_sensor_widens_only_what_it_could_change(method):
+    train, test = halves(turbulence(260), 200)
+    sensors = ff.Sensors.every(train, 3)
+    model, readings = ff.fit(train, sensors, method=method), ff.sample(test, sensors)
+    asked = {"quantities": {"peak": "max(u)", "low": "min(u)"}, "limits": {"peak": 8, "low": -8}}
+    dead = readings.assign(**{"s13.u": -100.0})
+    found, without = (model.reconstruct(own, **asked) for own in (dead, readings.drop(columns="s13.u")))
+    assert (found.set_aside == "s13.u").all()
+    np.testing.assert_allclose(
+        found[["peak", "low"]].to_array(), without[["peak", "low"]].to_array(), atol=0.3
+    )
+    assert (found.low - 2 * found.low_std < -95).all()
+    np.testing.assert_allclose(found.low_exceeds, 0.95, atol=0.01)
+    assert method == "svdnet" or (found.peak_std.max() < 1 and found.peak_exceeds.max() == 0)
+    assert abs(model.reconstruct(dead, samples=2).u).max() < 6

@@ -146,3 +146,12 @@ def test_the_modes_are_those_of_a_dense_svd():
     assert pod.u.dims == ("mode", "x", "y") and pod.u[:, 0].isnull().all()
     pod.u[:] = 0
     assert model.modes.u[0].max() > 0
+
+
+def test_a_file_of_samples_is_described_but_not_scored(sparse, tmp_path):
+    model, test, readings, _ = sparse
+    ff.write(model.reconstruct(readings[:3], samples=2), path := tmp_path / "samples.nc")
+    facts = ff.info(path)
+    assert (facts["samples"], facts["geometry"]) == (2, "grid of 288 points")
+    with pytest.raises(ff.FullfieldError, match="holds samples"):
+        ff.score(test, path)

@@ -91,3 +91,20 @@ def test_arrays_of_the_wrong_shape_are_refused(model, train, readings):
         ff.fit(train, np.ones((2, 5)))
     with pytest.raises(ff.FullfieldError, match="7 rows, for 90 snapshots"):
         ff.fit(wake(np.arange(90) * 0.2), [[1, 0]], readings=np.ones((7, 2)))
+
+
+def test_a_point_feeds_no_sensor_that_is_elsewhere(train, later):
+    model = ff.fit(train, train.isel(x=slice(None, None, 2), y=slice(None, None, 2)))
+    few = later.isel(x=[0, 30], y=[0, 12])
+    table = ff.sample(later, ff.Sensors.every(later, 2))[
+        [f"s{i}.{v}" for i in (0, 6, 105, 111) for v in "uv"]
+    ]
+    xr.testing.assert_allclose(model.reconstruct(few), model.reconstruct(table))
+
+
+def test_steady_runs_along_an_axis_are_cases_and_other_axes_are_refused():
+    cases, later, coarse = duct_cases(14), ducts(duct_cases(3, seed=1)), {"x": [2, 18], "y": [0, 5]}
+    model = ff.fit(ducts(cases), later[0].isel(coarse), cases=cases)
+    assert error(model.reconstruct(xr.concat(later, "case").isel(coarse)), numbered(later)) < 10
+    with pytest.raises(ff.FullfieldError, match="the axis z"):
+        model.reconstruct(xr.concat(later, "z").isel(coarse))

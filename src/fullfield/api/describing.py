@@ -102,7 +102,8 @@ def _span(labels: Any, step: float) -> dict[str, Any]:
 
 def _database(source: Source, options: dict[str, Any]) -> dict[str, Any]:
     data = open(source, **options)
-    field = Field.of(data)
+    samples = {"samples": data.sizes["sample"]} if "sample" in data.dims else {}
+    field = Field.of(data.isel(sample=0, drop=True) if samples else data)
     layout = field.layout
     some = field.select(slice(None, None, -(-field.nbytes // INSPECTED_BYTES)))
     variables = {}
@@ -118,6 +119,7 @@ def _database(source: Source, options: dict[str, Any]) -> dict[str, Any]:
     return {
         "type": "database",
         "format": data.encoding.get("format", "Dataset"),
+        **samples,
         "snapshots": len(field),
         "inspected": len(some),
         "runs": len(np.unique(field.runs)),

@@ -101,6 +101,8 @@ def score(
         {"source": "the truth"} | actual.encoding,
         {"source": "the field"} | found.encoding,
     )
+    if "sample" in found.dims and "sample" not in actual.dims:
+        raise FullfieldError(f"{source_of(found)} holds samples. Score the estimate, made without --samples.")
     names = [str(n) for n in (model.layout.variables if model else actual) if n in actual and n in found]
     if not names:
         raise FullfieldError(

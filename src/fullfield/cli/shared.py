@@ -76,10 +76,11 @@ def chosen_sensors(data: Any, sensors: str | None, every: str | None) -> "ff.Sen
 def named(options: list[str] | None, flag: str) -> dict[str, str]:
     """The values of a repeated NAME=VALUE option."""
     values: dict[str, str] = {}
+    example = {"--quantity": "peak=max(T)", "--limit": "peak=330"}[flag]
     for option in options or []:
         name, _, value = (part.strip() for part in option.partition("="))
         if not value or "(" in name:
-            raise FullfieldError(f"{flag} {option}: give it a name, as in {flag} 'peak={option}'.")
+            raise FullfieldError(f"{flag} {option}: write {flag} '{example}'.")
         if name in values:
             raise FullfieldError(f"{flag} {name} is given twice. Give each its own name.")
         values[name] = value

@@ -169,11 +169,13 @@ def parse_ranges(text: Ranges, layout: Layout, further: Iterable[str] = ()) -> d
     try:
         if isinstance(text, str):
             spans = {key.strip(): span.split(":") for key, span in (w.split("=") for w in words(text))}
+            if len(spans) < len(words(text)):  # an axis is repeated
+                raise ValueError
             text = {key: (float(low or "-inf"), float(high or "inf")) for key, (low, high) in spans.items()}
         return {find_name(key, names) or names[names.index(key)]: text[key] for key in text}
     except ValueError:
         raise FullfieldError(
-            f"Cannot read the region {text!r}. Write AXIS=LOW:HIGH,... with axes of {listing(names)}."
+            f"Cannot read the region {text!r}. Write AXIS=LOW:HIGH,... with {listing(names)}, once each."
         ) from None
 
 

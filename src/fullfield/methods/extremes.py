@@ -13,7 +13,8 @@ import numpy as np
 from fullfield.numerics import holdout
 from fullfield.numerics.gaussian import TINY
 
-ROWS, DRAWS = 100, 32  # of the held-out rows; more would not be independent
+ROWS = 100  # of the held-out ones; more would not be independent
+DRAWS_A_ROW = 32  # enough, as the rows are pooled
 INDEPENDENT_ROWS = 20  # that they count as, at most, against the prior
 GAIN_STD = 0.5  # of that prior, about a gain of 1
 LEAST_ALLOWANCE = 0.15  # since a user's region is not the whole field that was checked
@@ -29,7 +30,7 @@ class Rises(NamedTuple):
     def learn(cls, estimate: np.ndarray, truth: np.ndarray, std: np.ndarray, like_errors: np.ndarray) -> Self:
         """From (row, variable, point) arrays, and (pattern, variable, point) ones of unit variance."""
         estimate, truth, std = (holdout.thinned(part, ROWS) for part in (estimate, truth, std))
-        normal = np.random.default_rng(0).standard_normal((DRAWS, len(like_errors)), np.float32)
+        normal = np.random.default_rng(0).standard_normal((DRAWS_A_ROW, len(like_errors)), np.float32)
         found = np.empty((2, 2, truth.shape[1]))
         for v in range(truth.shape[1]):
             draws, known = normal @ like_errors[:, v], np.isfinite(truth[:, v] + estimate[:, v])

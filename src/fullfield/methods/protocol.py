@@ -12,7 +12,7 @@ Tree = dict[str, Any]  # of arrays, numbers, strings, lists and further trees: w
 
 
 class StdParts(NamedTuple):
-    """A std in three independent parts, by how far its errors reach. A part that is nil is None."""
+    """A std less its disputed part, split by how far the errors reach. A part that is nil is None."""
 
     validated: np.ndarray  # like the errors on held-out snapshots
     unread: np.ndarray | None = None  # like the flow itself, for want of readings
@@ -39,6 +39,9 @@ class Estimate(Protocol):
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray: ...
 
     def std_parts(self, rows: np.ndarray, points: Points) -> StdParts: ...
+
+    def disputed_std(self, rows: np.ndarray, points: Points) -> np.ndarray | None:
+        """(2, row, variable, point): what readings that were set aside add, upwards and downwards."""
 
     def bounds_in_force(self, rows: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
         """The least and the most that it can be, each as (row, 1); infinite if it has no bound."""

@@ -75,6 +75,8 @@ class Live:
         and a number for each parameter and quantity. An array may leave out the parameters at its end.
         A row that is refused raises FullfieldError, and the stream can go on.
         """
+        if any(map(np.ndim, getattr(row, "data_vars", {}).values())):
+            raise FullfieldError("A stream takes one number for each channel. Give a field to `reconstruct`.")
         if hasattr(row, "keys"):
             time = row["time"] if time is None and "time" in row else time
             row = self._ordered(row)

@@ -15,7 +15,8 @@ from fullfield.sensors.regions import cells_in
 
 OPERATIONS = "max", "min", "mean", "integral"
 MOST_QUANTITIES = 1000
-_EXPRESSION = re.compile(r"\s*(?P<operation>\w+)\s*\((?P<variable>[^,]+?)(?:,(?P<region>.+))?\)\s*")
+_EXPRESSION = re.compile(r"\s*(?P<operation>\w+)\s*\((?P<variable>[^,]+?)(?:,\s*(?P<region>\S.*))?\)\s*")
+_COMBINED = re.compile(r"\)\s*[-+*/]")
 _NAME = re.compile(r"[^\W\d][\w.-]*")  # as NetCDF allows it, less what a spreadsheet would take for a formula
 
 Expressions = Mapping[str, str] | None
@@ -41,6 +42,10 @@ class Quantity:
         if not (found and operation):
             raise FullfieldError(
                 f"{label}: write {listing(OPERATIONS)} of a variable, such as max(T) or mean(T, x=0:2)."
+            )
+        if _COMBINED.search(expression):
+            raise FullfieldError(
+                f"{label}: quantities cannot be combined. Ask for each, or work from --samples."
             )
         if not (variable := find_name(found["variable"].strip(), layout.variables)):
             raise FullfieldError(f"{label}: the model's variables are {listing(layout.variables)}.")

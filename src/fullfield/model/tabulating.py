@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from fullfield.field import Clock, Field, Layout
+from fullfield.field.runs import split
 from fullfield.field.understand import find_name
 from fullfield.field.units import is_stated
 from fullfield.messages import FullfieldError, listing, note
@@ -17,7 +18,9 @@ from fullfield.numerics import kernels
 from fullfield.sensors import Channels, Sensors
 from fullfield.sensors.coarse import coarse_database
 
-SAME_PLACE = 0.1  # of the gap to the next point: rounded coordinates are far closer, another grid is not
+SAME_PLACE = (
+    0.1  # of the gap to the next point or sensor: rounded coordinates are far closer, another grid is not
+)
 
 
 def tabulated(readings: Readings, channels: Channels, layout: Layout, times: np.ndarray | float) -> Table:
@@ -42,9 +45,10 @@ def tables_for(
 
 
 def _of_database(data: xr.Dataset, channels: Channels, layout: Layout) -> pd.DataFrame:
-    """A column for each channel that has a point of the `data` at its position."""
-    field = Field.of(data)
-    if field.runs.max():
+    """A column for each channel that has a point of the `data` at its position. Steady runs are cases."""
+    field = Field.of(split(data))
+    steady = field.runs.max() > 0 and np.isnan(field.step)
+    if field.runs.max() and not steady:
         raise FullfieldError(f"{field.source} holds several runs. Give the readings of one at a time.")
     point = _points_at(channels, Sensors.points_of(field).positions(layout))
     own = [find_name(name, field.layout.variables) for name in layout.variables]
@@ -60,10 +64,10 @@ def _of_database(data: xr.Dataset, channels: Channels, layout: Layout) -> pd.Dat
     variable = np.array([field.layout.variables.index(name) for name in names])
     values = [np.stack(columns, 1)[:, variable, point[found]] for _, columns in field.snapshots()]
     headings = [_heading(channels.names[c], field.layout.attrs[n]) for c, n in zip(found, names, strict=True)]
-    time = field.layout.clock.coordinate(field.times)
-    table = pd.DataFrame(
-        np.concatenate(values), time.to_index().rename(_heading("time", time.attrs)), headings
-    )
+    table = pd.DataFrame(np.concatenate(values), columns=headings)
+    if not steady:
+        time = field.layout.clock.coordinate(field.times)
+        table.index = time.to_index().rename(_heading("time", time.attrs))
     table.attrs["source"] = field.source
     return table
 
@@ -74,10 +78,16 @@ def _points_at(channels: Channels, positions: np.ndarray) -> np.ndarray:
     if placed.any():
         sensors = channels.positions[placed]
         distance, index = kernels.nearest(positions, sensors, 1)
-        distinct = np.unique(positions, axis=0)
-        gap = kernels.nearest(distinct, positions[index[:, 0]], 2)[0][:, -1]
+        gap = np.minimum(_gaps(positions, positions[index[:, 0]]), _gaps(sensors, sensors))
+        gap[np.isinf(gap)] = 0  # one point, and one sensor
         point[placed] = np.where(distance[:, 0] <= SAME_PLACE * gap, index[:, 0], -1)
     return point
+
+
+def _gaps(sites: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """From each of some of the sites to the next one that is elsewhere."""
+    distinct = np.unique(sites, axis=0)
+    return kernels.nearest(distinct, among, 2)[0][:, 1] if len(distinct) > 1 else np.full(len(among), np.inf)
 
 
 def _heading(name: str, attrs: dict[str, str]) -> str:

@@ -12,7 +12,7 @@ from fullfield.field import Layout
 from fullfield.field.understand import fields_only, find_name
 from fullfield.io import catalog
 from fullfield.io.tables import probes
-from fullfield.messages import FullfieldError, gathered
+from fullfield.messages import FullfieldError, gathered, listing
 
 TABLES = (
     ".csv",
@@ -21,6 +21,7 @@ TABLES = (
     ".dat",
     ".raw",
 )  # one such file is a table, though fields are kept in them too
+COVERS = 0.6  # of each axis of the field: every second point, if merely counted, would cover half
 
 
 def coarse_database(source: Any, **hints: Any) -> xr.Dataset | None:
@@ -54,8 +55,26 @@ def refuse_counted_axes(table: pd.DataFrame, layout: Layout, source: str) -> Non
     columns = {axis: find_name(axis, table.columns) for axis in layout.axes}
     pairs = [(table[name].to_numpy(), layout.coords[axis].values) for axis, name in columns.items() if name]
     counted = all(is_counted(coarse) for coarse, _ in pairs)
-    if counted and any(abs(fine.min()) >= 1 or abs(coarse.max() - fine.max()) >= 1 for coarse, fine in pairs):
+    covered = [
+        min(coarse.max(), fine.max()) - max(fine.min(), 0) >= COVERS * np.ptp(fine) for coarse, fine in pairs
+    ]
+    if counted and not all(covered):
         raise FullfieldError(
             f"{source} has no coordinates but 0, 1, 2..., so its points cannot be placed in the field. "
             "Give it coordinates, or its grid step with --spacing."
+        )
+
+
+def refuse_other_axes(table: pd.DataFrame, layout: Layout, source: str) -> None:
+    """Points that differ only along an axis that the field lacks would be taken for one another."""
+    names = [*layout.axes, *(layout.curvilinear or ()), *layout.dims]
+    others = [
+        name for name in table.attrs["axes"] if not find_name(name, names) and table[name].nunique() > 1
+    ]
+    if (
+        others
+        and table.duplicated([name for name in table.attrs["axes"] if name not in others] or None).any()
+    ):
+        raise FullfieldError(
+            f"{source} has the axis {listing(others)}, which the field lacks. Select one part."
         )

@@ -12,11 +12,12 @@ import xarray as xr
 
 from fullfield.field import Field, Layout
 from fullfield.field.geography import around, find_geographic
+from fullfield.field.runs import split
 from fullfield.field.understand import find_name, words
 from fullfield.field.units import conversion, is_stated
 from fullfield.io.tables.sensors import read_sensors, write_table
 from fullfield.messages import FullfieldError, gathered, listing, remark
-from fullfield.sensors.coarse import coarse_database, refuse_counted_axes
+from fullfield.sensors.coarse import coarse_database, refuse_counted_axes, refuse_other_axes
 from fullfield.sensors.curvilinear import grid_positions
 
 Strides = int | str | Mapping[str, int]
@@ -35,7 +36,7 @@ class Sensors:
         if isinstance(source, Sensors):
             return source
         if (data := coarse_database(source)) is not None:
-            return cls._of_database(Field.of(data))
+            return cls._of_database(Field.of(split(data)))
         if isinstance(source, str | PathLike | pd.DataFrame):
             return cls(read_sensors(source))
         try:
@@ -153,12 +154,13 @@ def _as_points_of(table: pd.DataFrame, field: Field) -> pd.DataFrame:
     units = {
         str(name): c.attrs["units"] for name, c in field.layout.coords.coords.items() if "units" in c.attrs
     }
-    table.attrs = {"source": field.source, "units": units, "form": "database"}
+    table.attrs = {"source": field.source, "units": units, "form": "database", "axes": field.layout.axes}
     return table
 
 
 def _with_variables(table: pd.DataFrame, layout: Layout, source: str) -> pd.DataFrame:
     """The points of a coarse database, for those of its variables that the field has too."""
+    refuse_other_axes(table, layout, source)
     refuse_counted_axes(table, layout, source)
     if "variable" not in table:
         return table.copy()

@@ -93,6 +93,7 @@ class Blend:
         region = self.domain.region(points)
         variance = self._familiar_variance(rows, region)
         self._add_unfamiliar_variance(variance, rows, region)
+        self._add_disputes(variance, rows, region)
         return _as_std(variance, region)
 
     def std_parts(self, rows: np.ndarray, points: Points) -> StdParts:
@@ -105,6 +106,15 @@ class Blend:
         if (held == 1).all():
             return StdParts(_as_std(familiar, region), None, common)
         return StdParts(_as_std(held * familiar, region), _as_std((1 - held) * familiar, region), common)
+
+    def disputed_std(self, rows: np.ndarray, points: Points) -> np.ndarray | None:
+        if not self.set_aside[rows].any():
+            return None
+        region = self.domain.region(points)
+        variance = np.zeros((2, len(rows), *region.patch.mean.shape), region.units.dtype)
+        for own, side in zip(variance, (1, -1), strict=True):
+            self._add_disputes(own, rows, region, side)
+        return _as_std(variance, region)
 
     @property
     def sensor_points(self) -> np.ndarray | None:
@@ -133,7 +143,6 @@ class Blend:
         if self.calibration.floor is not None:
             variance += self.calibration.floor[:, None].astype(variance.dtype)
         self._add_surprise(variance, rows, region)
-        self._add_disputes(variance, rows, region)
         if self.posterior.discrepancies:
             self._add_discrepancy_variance(variance, rows, region)
 
@@ -306,14 +315,17 @@ class Blend:
             size = np.maximum(np.square(region.patch.spread / region.units), 1)
             variance += surprise[:, :, None].astype(size.dtype) * size
 
-    def _add_disputes(self, variance: np.ndarray, rows: np.ndarray, region: Region) -> None:
-        """A reading that was set aside may be true, so the band at its sensor reaches it."""
+    def _add_disputes(self, variance: np.ndarray, rows: np.ndarray, region: Region, side: int = 0) -> None:
+        """A reading that was set aside may be true, so the band at its sensor reaches it.
+
+        A `side` of 1 or -1 counts only those that may mean a higher field, or a lower one.
+        """
         aside, domain = self.set_aside[rows], self.domain
         if not aside.any():
             return
         departures = np.array([self.posterior.rows[row].statistics.residuals for row in rows])
-        squares = np.square(departures / holdout.BAND) * aside
         unplaced = ~domain.channels.placed
+        squares = np.square(departures / holdout.BAND) * aside * (unplaced | (side * departures >= 0))
         if aside[:, unplaced].any():
             anywhere = np.minimum(squares[:, unplaced], MOST_SURPRISE).mean(1)
             variance += anywhere[:, None, None].astype(variance.dtype)

@@ -14,8 +14,8 @@ from fullfield.methods.auto.validation import FoldRun
 from fullfield.methods.correlation import Correlation, Stretch, rows_to_keep
 from fullfield.reduced.domain import Region
 
-ROUNDING = 1e-9  # of the energy: errors of 0.003% are hardly worth keeping,
-FEW_ROWS = 12  # so only so many are
+NEARLY_EXACT = 1e-9  # of the energy: an error of 0.003%
+FEW_ROWS = 12  # of such errors are kept, as they would double the model for nothing
 SMALL_BYTES = 2**27  # a pass over such a field takes a tenth of a second
 
 
@@ -24,7 +24,7 @@ def correlation_of(
 ) -> Correlation:
     """Each fold that takes part costs a pass for its basis. They are made one at a time."""
     data = held_out.folds[0].data
-    wanted = FEW_ROWS if held_out.unexplained < ROUNDING else rows_to_keep(data.layout)
+    wanted = FEW_ROWS if held_out.unexplained < NEARLY_EXACT else rows_to_keep(data.layout)
     chosen = _shared_out(held_out.runs, wanted, wanted > FEW_ROWS and blocks.field.nbytes <= SMALL_BYTES)
     rows = np.concatenate([run.fold.scored[:count] for run, count in chosen])
     places = np.searchsorted(held_out.rows, rows)

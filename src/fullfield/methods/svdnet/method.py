@@ -191,17 +191,28 @@ class SvdNetEstimate:
         return values
 
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray:
-        usual, local = self.net.error[:, points], self.screened.local_error[rows]
+        return self._std(rows, points, self.screened.local_error[rows])
+
+    def _std(self, rows: np.ndarray, points: Points, local: np.ndarray) -> np.ndarray:
+        usual = self.net.error[:, points]
         std = usual * self.screened.widening[rows, :, None].astype(usual.dtype)
         for row in np.flatnonzero(local.any(1)):
             std[row] = np.hypot(std[row], local[row, self.net.nearest_channel[:, points]])
         return std
 
     def std_parts(self, rows: np.ndarray, points: Points) -> StdParts:
-        std = self.std(rows, points)
-        validated = np.minimum(std, self.net.error[:, points])
-        excess = np.sqrt(np.square(std) - np.square(validated))
+        agreed = self._std(rows, points, self.screened.local_error[rows] * ~self.set_aside[rows])
+        validated = np.minimum(agreed, self.net.error[:, points])
+        excess = np.sqrt(np.square(agreed) - np.square(validated))
         return StdParts(validated, common=excess if (excess > 0).any() else None)
+
+    def disputed_std(self, rows: np.ndarray, points: Points) -> np.ndarray | None:
+        """The screening keeps no sign, so it counts both ways."""
+        if not (aside := self.set_aside[rows]).any():
+            return None
+        return np.array(
+            2 * [(self.screened.local_error[rows] * aside)[:, self.net.nearest_channel[:, points]]]
+        )
 
     def bounds_in_force(self, rows: np.ndarray, variable: int) -> tuple[np.ndarray, np.ndarray]:
         return np.full((len(rows), 1), -np.inf), np.full((len(rows), 1), np.inf)
