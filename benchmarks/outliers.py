@@ -14,7 +14,8 @@ from scipy.ndimage import maximum_filter
 from fullfield.field import Field
 from fullfield.methods.repair.modes import as_parts
 from fullfield.methods.repair.outliers import find_outliers
-from fullfield.methods.repair.screening import suspected_in
+from fullfield.methods.repair.spot_check import suspected_in
+from fullfield.methods.repair.vectors import are_components
 
 # The share of the vectors, the width of a cluster, and what becomes of a value.
 CASES = [
@@ -41,6 +42,13 @@ def spoilt(clean, share, width, kind, rng):
     return np.where(bad, wrong, clean), bad
 
 
+def flagged(field):
+    """What `fit` finds in vectors, or `repair --outliers` in scalars."""
+    if are_components(field.layout.variables).any():
+        return find_outliers(field) & suspected_in(field)
+    return find_outliers(field, thorough=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("field", help="a NetCDF file of a field on a grid")
@@ -51,12 +59,12 @@ def main():
     field = Field.of(xr.open_dataset(options.field, decode_times=False)).select(slice(options.snapshots))
     layout, rng = field.layout, np.random.default_rng(options.seed)
     clean = np.stack(field.read(), 1).reshape(len(field), -1, *layout.shape)
-    print(f"Clean: suspected {suspected_in(field)}, {find_outliers(field).sum()} values flagged")
+    print(f"Clean: suspected {suspected_in(field)}, {flagged(field).sum()} values flagged")
     for share, width, kind in CASES:
         values, bad = spoilt(clean, share, width, kind, rng)
         raw = replace(field, parts=as_parts(layout, values))
         start = time.process_time()
-        found = find_outliers(raw).reshape(bad.shape) & suspected_in(raw)
+        found = flagged(raw).reshape(bad.shape)
         seconds = time.process_time() - start
         print(
             f"{share:5.1%} {kind:8} {width} × {width}: found {found[bad].mean():6.1%},",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 from flows import blobs, duct_cases, ducts, error, front, plume, rings, turbulence, wake
-from scipy.ndimage import maximum_filter
+from scipy.ndimage import gaussian_filter, maximum_filter
 from typer.testing import CliRunner
 
 import fullfield as ff
@@ -12,9 +12,10 @@ from fullfield import basis
 from fullfield.api import surveys
 from fullfield.cli import app
 from fullfield.field import Field
-from fullfield.methods.repair import filling, screening
-from fullfield.methods.repair.neighbours import Neighbours, median
+from fullfield.methods.repair import filling, spot_check
+from fullfield.methods.repair.neighbourhoods import Neighbourhoods, median
 from fullfield.methods.repair.outliers import find_outliers
+from fullfield.methods.repair.vectors import are_components
 
 TIMES = np.arange(40) * 0.7
 
@@ -38,7 +39,7 @@ def spoilt(data, share=0.02, kind="wild", width=1, seed=1):
         "wild": lambda a: a.mean().item() + a.std().item() * rng.uniform(-10, 10, shape),
         "zero": lambda a: 0,
         "moderate": lambda a: a + 1.5 * a.std("time").mean().item() * rng.choice([-1, 1], shape),
-        "only u": lambda a: a + 5 * (a.name == "u"),
+        "only u": lambda a: a + 5 * (a.name == "u") * rng.choice([-1, 1], shape),
     }[kind]
     return data.map(lambda a: a.where(~bad | a.isnull(), wrong(a))), bad
 
@@ -51,7 +52,7 @@ def check(raw, clean):
     """Nearly all the harm is found, and next to nothing else."""
     field, harm = Field.of(raw), np.nan_to_num(values_of(raw) - values_of(clean)) ** 2
     found = find_outliers(field)
-    assert screening.suspected_in(field)
+    assert spot_check.suspected_in(field)
     assert harm[found].sum() > 0.97 * harm.sum()
     assert found[(harm == 0).all(1, keepdims=True).repeat(harm.shape[1], 1)].mean() < 1e-3
     assert not found[np.isnan(values_of(raw))].any()
@@ -62,6 +63,31 @@ def hot_spot(when, moving=False):
     data, rows = turbulence(64), np.arange(64)
     data.u.values[rows, rows % 24 if moving else 9, 6] += 20 * when
     return data
+
+
+def gridded(**variables):
+    dims = ("time", "x", "y")
+    data = xr.Dataset({name: (dims, values) for name, values in variables.items()})
+    return data.assign_coords({dim: np.arange(size * 1.0) for dim, size in data.sizes.items()})
+
+
+def gaussian(length, seed=0):
+    """Unrelated snapshots, smoothed over so many cells."""
+    values = gaussian_filter(np.random.default_rng(seed).normal(size=(16, 30, 30)), (0, length, length))
+    return values / values.std()
+
+
+def radii(count=40):
+    """From a point that is anywhere in each snapshot, on the grid of `vortices`."""
+    centres, (x, y) = np.random.default_rng(0).uniform(4, (26, 16), (count, 2)), np.mgrid[:30, :20]
+    return np.hypot(x - centres[:, :1, None], y - centres[:, 1:, None])
+
+
+def trembling_shock():
+    """It is oblique, and mostly stands still."""
+    shift, (x, y) = np.zeros((16, 1, 1)), np.mgrid[:30, :30]
+    shift[[3, 8, 12], 0, 0] = 0.1, -0.1, 0.2
+    return gridded(u=(x > 10.05 + 0.3 * y + shift) + 0.02 * gaussian(3))
 
 
 def noisy(data, level):
@@ -120,6 +146,12 @@ CLEAN = {
     "steady hot spot": lambda: hot_spot(1),
     "rare hot spot": lambda: hot_spot(np.arange(64) % 7 == 0),
     "moving hot spot": lambda: hot_spot(1, moving=True),
+    "trembling shock": trembling_shock,
+    "hot spot anywhere": lambda: gridded(u=np.exp(-((radii() / 0.7) ** 2))),
+    "saturated spot": lambda: gridded(u=np.exp(-((radii() / 0.7) ** 2)).clip(0, 0.3)),
+    "lognormal": lambda: gridded(u=np.exp(1.5 * gaussian(1))),
+    "intermittent, of either sign": lambda: gridded(u=np.sinh(1.5 * gaussian(0.7))),
+    "modulated": lambda: gridded(u=gaussian(1) * np.exp(gaussian(1, seed=1))),
     "constant": lambda: 0 * wake(TIMES),
     "empty": lambda: np.nan * wake(TIMES),
     "tiny": lambda: wake(TIMES).isel(x=slice(3), y=slice(2)),
@@ -130,8 +162,53 @@ CLEAN = {
 @pytest.mark.parametrize("name", CLEAN)
 def test_real_structures_are_never_spurious(name):
     field = Field.of(CLEAN[name]())
-    assert not screening.suspected_in(field)
-    assert not find_outliers(field, rare=True).any()
+    assert not spot_check.suspected_in(field)
+    assert not find_outliers(field, thorough=True).any()
+
+
+def test_unresolved_peaks_on_one_side_are_kept():
+    assert not find_outliers(Field.of(gridded(u=np.exp(2 * gaussian(0))))).any()
+
+
+@pytest.mark.parametrize("value", [0, -20])
+def test_clusters_of_one_value_are_found_on_one_side(value):
+    clean = vortices(16)[["u"]]
+    check(clean.where(~spoilt(clean, 0.05, width=2)[1], value), clean)
+
+
+def test_a_scalar_is_searched_only_if_asked_and_never_condemns_a_vector():
+    clean = vortices(16)
+    raw, bad = spoilt(clean)
+    field = Field.of(clean.assign(T=raw.u))
+    assert not spot_check.suspected_in(field) and not find_outliers(field).any()
+    found = find_outliers(field, thorough=True)
+    assert found[:, 2][bad.reshape(16, -1)].mean() > 0.8
+    assert not found[:, :2].any()
+
+
+def test_beside_spurious_vectors_a_scalar_keeps_its_peaks_unless_it_fails_with_them():
+    raw = spoilt(gridded(u=gaussian(3), v=gaussian(3, seed=1)))[0]
+    peaks = gridded(e=np.exp(2 * gaussian(0, seed=2))).e
+    u, _, speed, e = find_outliers(Field.of(raw.assign(speed=np.hypot(raw.u, raw.v), e=peaks))).swapaxes(0, 1)
+    assert u.any() and speed[u].all() and not e.any()
+
+
+def test_components_are_known_by_their_names():
+    vectors = ["u", "Vx", "X Velocity", "Y Velocity", "vel_u", "vel_w"]
+    scalars = ["T", "T1", "T2", "p", "density", "vorticity_z", "flux"]
+    assert list(are_components(vectors + scalars)) == [True] * len(vectors) + [False] * len(scalars)
+
+
+def test_a_moving_body_of_zeros_survives_among_false_zeros():
+    body = radii(16) < 3.5
+    raw, bad = spoilt(vortices(16).where(~body, 0), 0.03, "zero")
+    found = find_outliers(Field.of(raw)).any(1).reshape(body.shape)
+    assert found[body].mean() < 0.02 and found[bad & ~body].mean() > 0.95
+
+
+def test_coarse_vortex_cores_survive_among_spurious_vectors():
+    raw, bad = spoilt(vortices(core=1))
+    assert find_outliers(Field.of(raw)).any(1)[~bad.reshape(40, -1)].mean() < 5e-4
 
 
 @pytest.mark.parametrize("listed", [False, True])
@@ -139,8 +216,8 @@ def test_patches_of_a_large_field_show_its_population(listed):
     clean = wake(TIMES, x=np.linspace(0, 6, 150), y=np.linspace(-1, 1, 70))
     for data, expected in (clean, False), (spoilt(clean, 0.001)[0], True):
         field = Field.of(data.stack(point=("x", "y")).reset_index("point") if listed else data)
-        assert len(screening.patches(field)) < field.layout.size / 2
-        assert screening.suspected_in(field) == expected
+        assert len(spot_check.patches(field)) < field.layout.size / 2
+        assert spot_check.suspected_in(field) == expected
 
 
 def test_the_median_agrees_with_numpy():
@@ -153,7 +230,7 @@ def test_kriging_follows_a_smooth_field_past_missing_neighbours():
     positions = np.random.default_rng(0).random((900, 2))
     truth = np.sin(3 * positions @ [[1.0], [2.0]]).T
     hidden = np.random.default_rng(1).random(truth.shape) < 0.2
-    mean, std = Neighbours.of(positions).kriged(np.where(hidden, np.nan, truth), hidden)
+    mean, std = Neighbourhoods.of(positions).kriged(np.where(hidden, np.nan, truth), hidden)
     assert np.sqrt(np.mean((mean - truth[hidden]) ** 2)) < 0.01
     assert (abs(mean - truth[hidden]) < 3 * std).mean() > 0.95
 

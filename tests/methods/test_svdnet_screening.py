@@ -109,8 +109,17 @@ def test_a_wild_snapshot_does_not_spoil_the_fit(model, snapshot, caplog):
     data.u[snapshot, 0, 0] = -300
     field, clean = (own.reconstruct(READINGS, std=True) for own in (fit(data), model))
     assert f"s0.u: far outside the range of the other readings in snapshot {snapshot} " in caplog.text
+    assert "--keep-outliers" in caplog.text
     assert rms(field.u - UNSEEN.u) < 1.5 * rms(clean.u - UNSEEN.u)
     assert field.u_std.max() < 2 * clean.u_std.max()
+
+
+def test_a_wild_snapshot_is_learnt_from_if_outliers_are_kept(caplog):
+    data = DATA.isel(time=slice(KNOWN)).copy(deep=True)
+    data.u[7, 0, 0] = -300
+    split = TRAIN, KNOWN - TRAIN
+    ff.fit(data, SENSORS, method="svdnet", split=split, batch_size=8, epochs=1, keep_outliers=True)
+    assert "far outside" not in caplog.text
 
 
 def test_a_model_of_format_1_gives_its_old_results_and_is_screened():

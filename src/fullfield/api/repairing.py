@@ -9,13 +9,14 @@ from fullfield.messages import note
 from fullfield.methods.repair import Filled, fill
 from fullfield.methods.repair.filling import check_size
 from fullfield.methods.repair.outliers import counted, find_outliers, without
-from fullfield.methods.repair.screening import suspected_in
+from fullfield.methods.repair.spot_check import suspected_in
 
 
 def repair(data: Source, *, std: bool = False, outliers: bool = False, seed: int = 0) -> xr.Dataset:
     """`data` with its gaps filled. Valid values stay as they are, and points that never have one stay masked.
 
-    Nothing is learnt from spurious values, and `outliers` replaces them too. `std` adds error bars.
+    Nothing is learnt from spurious vectors. `outliers` replaces them too, and the spurious values of scalars.
+    `std` adds error bars.
     The attributes `outlier_share`, `filled_share` and, on each variable, `fill_error_percent` say how much
     was spurious, how much was filled, and its expected error relative to the fluctuations.
     """
@@ -39,7 +40,7 @@ def repair(data: Source, *, std: bool = False, outliers: bool = False, seed: int
 def _filled(field: Field, std: bool, replacing: bool, seed: int) -> tuple[Filled, float]:
     """Also the share of the values that are spurious."""
     searching = replacing or suspected_in(field, seed)
-    outliers = find_outliers(field, rare=replacing) if searching else np.zeros(1, bool)
+    outliers = find_outliers(field, thorough=replacing) if searching else np.zeros(1, bool)
     if not outliers.any():
         return fill(field, std=std, seed=seed), 0.0
     if replacing:

@@ -11,7 +11,7 @@ from fullfield import basis
 from fullfield.field import Field
 from fullfield.field.passes import Blocks, by_points
 from fullfield.messages import note
-from fullfield.methods.repair import fill, screening
+from fullfield.methods.repair import fill, spot_check
 from fullfield.methods.repair.filling import is_too_large
 from fullfield.methods.repair.outliers import counted, find_outliers, without
 from fullfield.reduced.preparing import check_length
@@ -36,7 +36,7 @@ def surveyed(
         if keep_outliers:
             survey, suspect = basis.survey(blocks, wanted, modes, seed), False
         else:
-            survey, suspect = _screened_survey(blocks, wanted, modes, seed)
+            survey, suspect = _checked_survey(blocks, wanted, modes, seed)
         if distinct and (dropped := _uninformative(survey, field)).any():
             blocks = blocks.select(np.flatnonzero(~dropped))
             check_length(blocks.field)
@@ -57,20 +57,20 @@ def surveyed(
 
 def as_truth(field: Field, seed: int) -> Field:
     """Test snapshots, with gaps for their spurious values. They are judged apart from the training data."""
-    if is_too_large(field) or not screening.suspected_in(field, seed):
+    if is_too_large(field) or not spot_check.suspected_in(field, seed):
         return field
     return _without_outliers(replace(field, source=f"The test part of {field.source}")) or field
 
 
-def _screened_survey(blocks: Blocks, wanted: np.ndarray, modes: int, seed: int) -> tuple[basis.Survey, bool]:
+def _checked_survey(blocks: Blocks, wanted: np.ndarray, modes: int, seed: int) -> tuple[basis.Survey, bool]:
     """The survey, and whether some patches that it collects on the way seem to have spurious values."""
-    patches, points = screening.patches(blocks.field, seed), np.unique(wanted)
+    patches, points = spot_check.patches(blocks.field, seed), np.unique(wanted)
     survey = basis.survey(blocks, np.union1d(points, patches), modes, seed)
-    rows = screening.sampled_rows(blocks.field, patches)
+    rows = spot_check.sampled_rows(blocks.field, patches)
     sample = replace(survey, values=survey.values[rows]).at(patches)
     if len(points) < len(survey.points):
         survey = replace(survey, points=points, values=survey.at(points))
-    return survey, screening.suspected(blocks.field.layout, patches, sample)
+    return survey, spot_check.suspected(blocks.field.layout, patches, sample)
 
 
 def _without_outliers(field: Field) -> Field | None:

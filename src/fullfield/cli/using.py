@@ -71,7 +71,7 @@ def repair(
     data: Annotated[str, Argument(metavar="DATA", help="Fields with gaps or spurious vectors.")],
     output: o.Output,
     std: Annotated[bool, Option("--std", help="Add error bars: u_std for u.")] = False,
-    outliers: Annotated[bool, Option("--outliers", help="Replace spurious vectors too.")] = False,
+    outliers: Annotated[bool, Option("--outliers", help="Replace spurious values too.")] = False,
     seed: o.Seed = 0,
     json: o.Json = False,
     dims: o.Dims = None,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fullfield.basis import centred
-from fullfield.methods.repair.neighbours import Neighbours, median
+from fullfield.methods.repair.neighbourhoods import Neighbourhoods, median
 
 MEDIAN_TEST = 2.0  # spreads from the neighbours' median: the usual limit in PIV
 TYPICAL = 0.5  # spreads from it: a value so close is part of whatever fills its neighbourhood
@@ -36,7 +36,7 @@ class Spikes:
     jump: np.ndarray  # each value's distance from its neighbours' median, in their spreads
 
 
-def standardised(values: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+def standardised(values: np.ndarray, neighbours: Neighbourhoods) -> np.ndarray:
     """Anomalies about each point's median, in units of the fluctuations that remain after a median filter.
 
     So what is always there, such as a wall or a hot spot, does not stand out.
@@ -62,7 +62,7 @@ def usual_scale(miss: np.ndarray) -> np.ndarray:
     return np.fmax(own, least) if len(miss) >= FEWEST_SNAPSHOTS else np.full_like(own, least)
 
 
-def spikes(values: np.ndarray, neighbours: Neighbours) -> Spikes:
+def find_spikes(values: np.ndarray, neighbours: Neighbourhoods) -> Spikes:
     """Of `standardised` values."""
     middle, jump = median_test(values, neighbours, np.ones(values.shape, bool))
     trusted = _first_trusted(values, middle, jump, neighbours)
@@ -85,7 +85,7 @@ def spikes(values: np.ndarray, neighbours: Neighbours) -> Spikes:
 
 
 def median_test(
-    values: np.ndarray, neighbours: Neighbours, wanted: np.ndarray
+    values: np.ndarray, neighbours: Neighbourhoods, wanted: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The neighbours' median m, and the jump |value − m| / (median |neighbour − m| + ε) where `wanted`."""
     middle, spread = neighbours.median_and_spread(values, wanted)
@@ -93,7 +93,7 @@ def median_test(
 
 
 def _first_trusted(
-    values: np.ndarray, middle: np.ndarray, jump: np.ndarray, neighbours: Neighbours
+    values: np.ndarray, middle: np.ndarray, jump: np.ndarray, neighbours: Neighbourhoods
 ) -> np.ndarray:
     """The values that neither the median test nor a smooth field gives cause to suspect."""
     plausible = jump < MEDIAN_TEST
@@ -102,7 +102,7 @@ def _first_trusted(
     return (plausible & smooth) | (jump < TYPICAL)
 
 
-def _rms_around(miss: np.ndarray, trusted: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+def _rms_around(miss: np.ndarray, trusted: np.ndarray, neighbours: Neighbourhoods) -> np.ndarray:
     """Over each point's trusted neighbours; NaN if it has none."""
     share = neighbours.mean(trusted)
     squares = neighbours.mean(np.where(trusted, miss, 0) ** 2)

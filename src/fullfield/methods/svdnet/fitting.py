@@ -11,9 +11,9 @@ from fullfield.methods.svdnet.lattice import lattice_of, matrix_shape
 from fullfield.methods.svdnet.method import SvdNet
 from fullfield.methods.svdnet.network import decompose
 from fullfield.methods.svdnet.options import Options
-from fullfield.methods.svdnet.outliers import without_outliers
 from fullfield.methods.svdnet.spread import Spread
 from fullfield.methods.svdnet.targets import Survey, project
+from fullfield.methods.svdnet.wild_snapshots import without_wild_snapshots
 from fullfield.sensors import Channels
 from fullfield.sensors.record import Record
 
@@ -22,14 +22,22 @@ LEAST_MISFIT = 1e-3  # of a variable's range: a smaller residual is no sign of t
 READING_PRECISION = 1e-6  # relative: what is left of a reading that was printed with six or seven digits
 
 
-def fit(field: Field, channels: Channels, readings: np.ndarray, n_train: int, options: Options) -> SvdNet:
+def fit(
+    field: Field,
+    channels: Channels,
+    readings: np.ndarray,
+    n_train: int,
+    options: Options,
+    keep_outliers: bool = False,
+) -> SvdNet:
     """Train on the first `n_train` snapshots; the rest stop and tune that. A lone snapshot serves as both."""
     from fullfield.methods.svdnet.problem import Problem
     from fullfield.methods.svdnet.tuning import best_trial
 
     lattice, steady = lattice_of(channels, field.layout), len(field) == 1
     _check_split(len(field), n_train, options)
-    field, readings, n_train = without_outliers(field, channels, readings, n_train)
+    if not keep_outliers:
+        field, readings, n_train = without_wild_snapshots(field, channels, readings, n_train)
     training, validation = slice(n_train), slice(0 if steady else n_train, None)
     modes = min(lattice.source.shape[1:])
     if options.modes and options.modes > modes:

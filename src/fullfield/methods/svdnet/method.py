@@ -11,7 +11,7 @@ from fullfield.messages import FullfieldError
 from fullfield.methods.protocol import Points, StdParts, Tree
 from fullfield.methods.svdnet.lattice import Lattice, nearest_channels
 from fullfield.methods.svdnet.network import Branch, join, network_inputs
-from fullfield.methods.svdnet.screening import Screen, Screened
+from fullfield.methods.svdnet.screening import CheckedRows, RowCheck
 from fullfield.methods.svdnet.spread import Spread
 from fullfield.sensors import Channels
 from fullfield.sensors.record import Record
@@ -50,9 +50,9 @@ class SvdNet:
                 "Moving sensors need a model of the default method; svdnet reads one lattice."
             )
         trusted = np.zeros(len(self.channels), bool) if trusted is None else trusted
-        screened = self._screen.check(record.values, trusted)
-        left, singular, right = self._encode(screened.inputs)
-        return SvdNetEstimate(self, left, singular, right, screened)
+        checked = self._row_check.check(record.values, trusted)
+        left, singular, right = self._encode(checked.inputs)
+        return SvdNetEstimate(self, left, singular, right, checked)
 
     def stream(self, trusted: np.ndarray | None = None) -> "SvdNetStream":
         return SvdNetStream(self, trusted)
@@ -73,8 +73,8 @@ class SvdNet:
         return [a.astype(self.left.output_bias.dtype) for a in (left, singular * self.span[:, None], right)]
 
     @cached_property
-    def _screen(self) -> Screen:
-        return Screen(self.at_sensors, self.spread, self.channels.variable, self.misfit)
+    def _row_check(self) -> RowCheck:
+        return RowCheck(self.at_sensors, self.spread, self.channels.variable, self.misfit)
 
     @cached_property
     def _sensor_lines(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -158,17 +158,17 @@ class SvdNetEstimate:
     left: np.ndarray  # (time, neuron)
     singular: np.ndarray  # (time, variable, mode), in the data's units
     right: np.ndarray
-    screened: Screened
+    checked: CheckedRows
     parameters: None = None
     sensor_points: None = None  # the output need not meet the readings
 
     @property
     def set_aside(self) -> np.ndarray:
-        return self.screened.set_aside
+        return self.checked.set_aside
 
     @property
     def unfamiliar(self) -> np.ndarray:
-        return self.screened.unfamiliar
+        return self.checked.unfamiliar
 
     def mean(self, rows: np.ndarray, points: Points) -> np.ndarray:
         net, singular = self.net, self.singular[rows]
@@ -191,8 +191,8 @@ class SvdNetEstimate:
         return values
 
     def std(self, rows: np.ndarray, points: Points) -> np.ndarray:
-        usual, local = self.net.error[:, points], self.screened.local_error[rows]
-        std = usual * self.screened.widening[rows, :, None].astype(usual.dtype)
+        usual, local = self.net.error[:, points], self.checked.local_error[rows]
+        std = usual * self.checked.widening[rows, :, None].astype(usual.dtype)
         for row in np.flatnonzero(local.any(1)):
             std[row] = np.hypot(std[row], local[row, self.net.nearest_channel[:, points]])
         return std

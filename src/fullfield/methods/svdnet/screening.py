@@ -24,7 +24,7 @@ SHRINKAGES = (1 / 2, 1 / 4, 0)  # of the anomalies of an unfamiliar row, tried i
 
 
 @dataclass(frozen=True)
-class Screened:
+class CheckedRows:
     """What the network should read in each row, and how far to believe what it makes of that."""
 
     inputs: np.ndarray  # (time, channel)
@@ -35,13 +35,13 @@ class Screened:
 
 
 @dataclass(frozen=True)
-class Screen:
+class RowCheck:
     predict: Callable[[np.ndarray], np.ndarray]  # from complete readings, the output at the same channels
     spread: Spread
     variable: np.ndarray  # of each channel
     usual: np.ndarray  # (channel,): the RMS residual of its variable on the validation snapshots
 
-    def check(self, readings: np.ndarray, trusted: np.ndarray) -> Screened:
+    def check(self, readings: np.ndarray, trusted: np.ndarray) -> CheckedRows:
         """A row that the network fits about as well as usual passes unchanged."""
         inputs, uncertainty = self._completed(readings)
         residuals = self._residuals(inputs, inputs, uncertainty)
@@ -60,7 +60,7 @@ class Screen:
         local_error = np.where(unfamiliar[:, None], residuals, 0)
         # A reading that is set aside may still be true, so the band around its sensor reaches it.
         local_error = np.where(set_aside, abs(readings - inputs), local_error)
-        return Screened(inputs, set_aside, unfamiliar, self._misfit(residuals).clip(1), local_error)
+        return CheckedRows(inputs, set_aside, unfamiliar, self._misfit(residuals).clip(1), local_error)
 
     def _suspects(self, readings: np.ndarray, trusted: np.ndarray) -> np.ndarray:
         """The readings that are far from training, in the rows that have few such."""

@@ -17,6 +17,7 @@ KERNEL, NUGGET = kernels.Matern(1.0, smoothness=2.5), 1e-4
 OFF_CENTRE = 0.3  # of that radius: the centre of a half disc lies at 0.42
 IGNORED = 1e12  # the nugget of a neighbour that has no value
 FEWEST_KNOWN = 0.3  # of the neighbours, to predict a value
+TOUCHING = 1 / 3  # of the neighbours, the closest: on a plane, the eight around a point
 TILE = 2**9  # neighbourhoods at once, which keeps the working copies in the processor's cache
 
 
@@ -29,13 +30,13 @@ def median(values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Neighbours:
+class Neighbourhoods:
     positions: np.ndarray  # (point, axis)
     index: np.ndarray  # (point, rank), the closest first
     radius: np.ndarray  # the distance to the last
 
     @classmethod
-    def of(cls, positions: np.ndarray) -> "Neighbours | None":
+    def of(cls, positions: np.ndarray) -> "Neighbourhoods | None":
         """None if the points are too few to judge one by the others."""
         if len(positions) < FEWEST_POINTS:
             return None
@@ -49,6 +50,11 @@ class Neighbours:
         """Whether each point has neighbours on all sides."""
         centres = self._averaging @ self.positions
         return np.linalg.norm(centres - self.positions, axis=1) < OFF_CENTRE * self.radius
+
+    @property
+    def touching(self) -> np.ndarray:
+        """The first columns of `index`."""
+        return self.index[:, : round(TOUCHING * self.index.shape[1])]
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         return values @ self._averaging.T

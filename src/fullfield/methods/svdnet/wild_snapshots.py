@@ -12,7 +12,7 @@ FAR = 1  # ranges outside that range: such a reading would halve the scaled size
 FEWEST_SNAPSHOTS = 20  # among fewer, an extreme one may just be the end of a sweep
 
 
-def without_outliers(
+def without_wild_snapshots(
     field: Field, channels: Channels, readings: np.ndarray, n_train: int
 ) -> tuple[Field, np.ndarray, int]:
     """The snapshots to keep, their readings, and how many of them train."""
@@ -31,7 +31,8 @@ def without_outliers(
     names = np.array(channels.names)[wild[dropped].any(0)]
     note(
         f"{listing(names)}: far outside the range of the other readings in snapshot "
-        f"{listing(np.flatnonzero(dropped))} (counting from 0), which svdnet does not learn from."
+        f"{listing(np.flatnonzero(dropped))} (counting from 0), which svdnet does not learn from; "
+        "--keep-outliers takes such readings as true."
     )
     kept = np.flatnonzero(~dropped)
     return field.select(kept), readings[kept], int((kept < n_train).sum())

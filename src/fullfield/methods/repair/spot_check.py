@@ -4,9 +4,10 @@ import numpy as np
 
 from fullfield.field import Field, Layout
 from fullfield.methods.repair.local import coordinates
-from fullfield.methods.repair.neighbours import Neighbours
+from fullfield.methods.repair.neighbourhoods import Neighbourhoods
 from fullfield.methods.repair.population import FEWEST_CLUSTERS, HARMFUL, SHEER, Evidence
-from fullfield.methods.repair.spikes import FEWEST_SNAPSHOTS, median_test, spikes, standardised, usual_scale
+from fullfield.methods.repair.spikes import FEWEST_SNAPSHOTS, median_test, standardised, usual_scale
+from fullfield.methods.repair.vectors import are_components
 from fullfield.numerics import holdout
 
 SAMPLE_VALUES = 2**17  # of each variable: a hundred are spurious, if a thousandth of all are
@@ -16,7 +17,8 @@ PATCH_SIDE = {1: 128, 2: 16, 3: 8}  # by the number of axes: most points of a pa
 LEAF_POINTS = 2**12  # a k-d tree with such large leaves is quick to build, and is asked only a few times
 PEAK = 5.0  # standard deviations from the neighbours' mean
 ECHO = 0.5  # of its height, nearby in the snapshots before and after, shows a peak to be moving
-ENOUGH_PEAKS, FEWEST_ROWS = 16, 16  # to judge them by
+ENOUGH_PEAKS = 64  # to judge them by: with fewer, chance could make spurious ones look real
+FEWEST_ROWS = 16
 
 
 def patches(field: Field, seed: int = 0) -> np.ndarray:
@@ -65,25 +67,27 @@ def suspected_in(field: Field, seed: int = 0) -> bool:
 
 
 def suspected(layout: Layout, points: np.ndarray, values: np.ndarray) -> bool:
-    """Whether some variable seems to have spurious values, from the sample's (time, variable, point)."""
+    """Whether a component seems to have spurious values, from the sample's (time, variable, point)."""
+    values = values[:, are_components(layout.variables)]
     alive = ~np.isnan(values).all((0, 1))
-    neighbours = Neighbours.of(coordinates(layout, points[alive]))
+    neighbours = Neighbourhoods.of(coordinates(layout, points[alive]))
     if neighbours is None:
         return False
     return any(_has_population(own.compress(alive, 1), neighbours) for own in values.swapaxes(0, 1))
 
 
-def _has_population(values: np.ndarray, neighbours: Neighbours) -> bool:
+def _has_population(values: np.ndarray, neighbours: Neighbourhoods) -> bool:
     anomalies = standardised(values, neighbours)
     peaks = _peaks(anomalies, neighbours)
     if peaks.sum() < FEWEST_CLUSTERS:
         return False
     enough = max(len(values) * ENOUGH_PEAKS // peaks.sum(), FEWEST_ROWS)
     busiest = np.convolve(peaks.sum(1), np.ones(min(enough, len(values))), "valid").argmax()
-    return Evidence.of(spikes(anomalies[busiest : busiest + enough], neighbours), neighbours).populous
+    rows = slice(busiest, busiest + enough)
+    return Evidence.of(values[rows], anomalies[rows], neighbours).populous
 
 
-def _peaks(values: np.ndarray, neighbours: Neighbours) -> np.ndarray:
+def _peaks(values: np.ndarray, neighbours: Neighbourhoods) -> np.ndarray:
     """Sharp extremes that do not last. A spurious cluster has one, and the flank of a shock has none."""
     miss = values - neighbours.mean(np.nan_to_num(values))
     peaks = (abs(miss) > np.maximum(PEAK * usual_scale(miss), HARMFUL)) & neighbours.inner
