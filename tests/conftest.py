@@ -1,8 +1,19 @@
+import signal
+
 import numpy as np
 import pytest
 from flows import turbulence, wake
 
 import fullfield as ff
+from fullfield.io.stopping import SIGNALS
+
+
+@pytest.fixture(scope="session", autouse=True)
+def commands_heed_signals():
+    """Under nohup, they would inherit that a signal is ignored. A handler is not inherited."""
+    for number in SIGNALS:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -127,7 +127,7 @@ class Job:
                 readings = np.concatenate([r.at(t) for r, t in zip(records, runs, strict=True)])
             else:
                 readings = channels.noisy(readings, self.seed)
-            method = svdnet.fit(blocks.field, channels, readings, n_train, options)
+            method = svdnet.fit(blocks.field, channels, readings, n_train, options, self.keep_outliers)
             validation = assess_network(self.field, survey, points, channels, readings, method, n_train)
             correlation = self._correlation_of(method, readings, validation.snapshots, blocks, survey, points)
         validation = replace(validation, clocks=clocks)
