@@ -53,7 +53,7 @@ def test_a_fast_logger_is_put_on_the_snapshots_clock(placed, offset, drift):
     assert (clocks.offset == 0, clocks.drift == 0) == (offset == 0, drift == 0)
 
 
-@pytest.mark.parametrize("offset", [0.03, -0.05, 0.47, -6.21])
+@pytest.mark.parametrize("offset", [2.03, -3.05, -6.21])
 def test_a_fraction_of_a_step_is_found_at_the_snapshots_rate(offset):
     (clocks,) = found(recording(offset, placed=True, rows=SLOW, hertz=1))
     assert worst_miss(clocks, offset, 0) < 0.004
@@ -67,9 +67,30 @@ def test_gaps_and_pauses_are_bridged():
     assert worst_miss(found(own)[0], 0.4, 3e-4, times) < 3e-3
 
 
+@pytest.mark.parametrize("placed", [False, True])
 @pytest.mark.parametrize("delay", [0, 0.004, 0.06, -0.06])
-def test_a_delay_in_the_flow_is_left_alone(delay):
-    assert found(recording(delay=delay))[0].is_identity
+def test_a_delay_of_either_sign_is_left_alone(delay, placed):
+    (clocks,), late = synchronise([recording(delay=delay, placed=placed)])
+    assert clocks.is_identity
+    assert late == pytest.approx(delay if placed else 0, abs=3e-4)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_glitches_and_a_spoilt_end_do_not_hide_an_offset(seed):
+    own = recording(2.5, placed=True, rows=np.arange(500) / 10, hertz=1, seed=seed)
+    own.record.values[[70, 200]] = 500
+    own.record.values[330:] = 100 + 30 * own.record.values[330:]
+    assert worst_miss(found(own)[0], 2.5, 0) < 0.004
+
+
+@pytest.mark.parametrize(("offset", "corrected"), [(0.8, 0), (9, 9)])
+def test_a_front_is_no_glitch(offset, corrected):
+    def front(times):
+        return np.tanh(2 * (times[:, None] - [14.5, 22, 27]))
+
+    read = front(SLOW) + 0.01 * np.random.default_rng(0).normal(size=(len(SLOW), 3))
+    (clocks,) = found(Recording(Record(SLOW + offset, read), SLOW, 0.1, front(SLOW), front(SLOW)))
+    assert worst_miss(clocks, corrected, 0) < 0.02
 
 
 def test_a_drift_is_corrected_and_the_delay_kept():
@@ -93,17 +114,34 @@ def test_unrelated_readings_are_left_alone(memory, hertz):
         assert found(own)[0].is_identity
 
 
-@pytest.mark.parametrize(("offset", "placed", "least"), [(0, True, 0), (6.7, True, -0.41), (6.7, False, 0)])
-def test_a_periodic_flow_gets_the_least_correction(offset, placed, least):
-    def wave(times):
-        return np.sin(2 * np.pi * times[:, None] / 2.37 + np.arange(3))
-
-    expected = wave(SLOW) if placed else np.full((len(SLOW), 3), np.nan)
-    (clocks,) = found(Recording(Record(SLOW, wave(SLOW - offset)), SLOW, 0.1, wave(SLOW)[:, :2], expected))
-    assert (clocks.offset, clocks.drift) == pytest.approx((least, 0), abs=1e-3)
+def wave(phases):
+    angles = phases[:, None] + np.arange(3)
+    return np.sin(angles) + 0.5 * np.sin(3 * angles)
 
 
-@pytest.mark.parametrize("offsets", [(0, 0, 0), (1.5, 0, -0.02)])
+def waves(read, true, placed=True):
+    """A recording of a periodic flow, from the phases that are read and the true ones."""
+    expected = wave(true) if placed else np.full((len(SLOW), 3), np.nan)
+    return Recording(Record(SLOW, wave(read)), SLOW, 0.1, wave(true), expected)
+
+
+@pytest.mark.parametrize("placed", [False, True])
+@pytest.mark.parametrize(("offset", "rate"), [(0, 2.65), (6.7, 2.65), (-3.7, 0.8)])
+def test_a_periodic_flow_gets_no_offset(offset, rate, placed):
+    assert found(waves(rate * (SLOW - offset), rate * SLOW, placed))[0].is_identity
+
+
+def test_a_misplaced_probe_in_a_flow_that_speeds_up_is_no_drift():
+    phases = 2 * SLOW * (1 + SLOW / 120)
+    assert found(waves(phases + 0.5, phases))[0].is_identity
+
+
+def test_a_misplaced_probe_in_runs_at_other_speeds_is_no_offset():
+    maps = found(*(waves(rate * SLOW + 0.4, rate * SLOW) for rate in (1, 2, 4)))
+    assert all(own.is_identity for own in maps)
+
+
+@pytest.mark.parametrize("offsets", [(0, 0, 0), (1.5, 0, 0.02)])
 def test_each_run_gets_its_own_offset_and_all_keep_one_delay(offsets):
     rows, times = FAST[:9000], SLOW[:150]
     runs = (recording(own, rows=rows, times=times, delay=0.03, seed=i) for i, own in enumerate(offsets))

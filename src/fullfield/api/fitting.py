@@ -53,6 +53,7 @@ def fit(
     during: Times | None = None,
     time_scale: float = 1.0,
     keep_outliers: bool = False,
+    keep_clocks: bool = False,
     store: str | PathLike[str] | None = None,
     scratch: str | PathLike[str] | None = None,
     scheduler: str | None = None,
@@ -70,7 +71,8 @@ def fit(
     folder for a working copy of large data that is stored by snapshots. `effort` is "quick" for no
     network, "normal" or "thorough". `modes` caps the basis, and `without` names experts to leave out.
     `ranking=True` also finds which sensors matter, as `model.validation.ranking`. The other `options` are
-    the settings of `svdnet`. Spurious values count as gaps, unless `keep_outliers`.
+    the settings of `svdnet`. Spurious values count as gaps, unless `keep_outliers`. A drift or a large
+    offset of the readings' clock is corrected, unless `keep_clocks`.
     """
     start = time.perf_counter()
     _check_options(method, options)
@@ -100,7 +102,18 @@ def fit(
     recorded = None if readings is None else records_of(readings, field, used, channels, time_scale)
     folder = Path(scratch) if scratch else Path(store).absolute().parent if store else None
     with cluster(scheduler), _destination(store) as draft:
-        job = Job(field.select(used), channels, recorded, noise, seed, folder, draft, family, keep_outliers)
+        job = Job(
+            field.select(used),
+            channels,
+            recorded,
+            noise,
+            seed,
+            folder,
+            draft,
+            family,
+            keep_outliers,
+            keep_clocks,
+        )
         if method == "svdnet":
             model = job.svdnet(n_train, svdnet.Options(seed=seed, **options))
         else:

@@ -46,6 +46,7 @@ class Job:
     store: Path | None  # which takes the arrays that are as large as the field
     cases: Cases | None
     keep_outliers: bool
+    keep_clocks: bool
 
     def _allocate(self, name: str) -> basis.Allocate | None:
         return partial(stores.allocate, self.store, name=name) if self.store else None
@@ -80,9 +81,9 @@ class Job:
         )
         with surveying as (blocks, survey):
             channels, _ = self._observed(survey)
-            recorded, clocks = self._recorded_during(blocks.field, survey, channels)
             cases = self.cases and self.cases.of_runs(blocks.field.runs)
             means = channels.means_in(blocks)
+            recorded, clocks = self._recorded_during(blocks.field, survey, channels, means)
             data, scaling = prepare(blocks.field, survey, plan, channels, recorded, self.seed, cases, means)
             budget = Budget(blocks, EFFORTS[effort], self.seed)
             with small_matrices(len(channels)):
@@ -99,13 +100,15 @@ class Job:
         return Model(field.layout, channels, spatial, method, self._step, validation, correlation)
 
     def _recorded_during(
-        self, kept: Field, survey: basis.Survey, channels: Channels
+        self, kept: Field, survey: basis.Survey, channels: Channels, means: np.ndarray
     ) -> tuple[list[Record] | None, Synchronisation | None]:
         """The real readings of the runs that were kept, with even times on the snapshots' clock."""
         if not self.recorded:
             return None, None
         records = [Record(r.times[0] + regular(r.times, kept.step), r.values) for r in self.recorded]
-        records, clocks = synchronised(records, self.field, kept, survey, channels)
+        clocks = None
+        if not self.keep_clocks:
+            records, clocks = synchronised(records, self.field, kept, survey, channels, means)
         if len(records) == 1:
             return records, clocks
         runs = np.searchsorted(np.unique(self.field.runs), np.unique(kept.runs))
@@ -121,8 +124,9 @@ class Job:
             channels, readings = self._observed(survey)
             clocks = None
             if self.recorded:
-                runs = self.field.times_by_run()
-                records, clocks = synchronised(self.recorded, self.field, self.field, survey, channels)
+                runs, records = self.field.times_by_run(), self.recorded
+                if not self.keep_clocks:
+                    records, clocks = synchronised(records, self.field, self.field, survey, channels)
                 records = records * len(runs) if len(records) == 1 else records
                 readings = np.concatenate([r.at(t) for r, t in zip(records, runs, strict=True)])
             else:

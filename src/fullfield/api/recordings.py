@@ -8,17 +8,17 @@ import pandas as pd
 from fullfield.api.data import sample
 from fullfield.basis import Survey, gains_of
 from fullfield.field import Clock, Field
-from fullfield.field.clock import STEP_TOLERANCE
+from fullfield.field.clock import STEP_TOLERANCE, nearest, usual_step
 from fullfield.messages import FullfieldError, note
 from fullfield.model import Model
 from fullfield.model.readings import Readings, table_of, training_record
 from fullfield.reduced.cases import Cases
-from fullfield.reduced.clocks.maps import ClockMap, Synchronisation
+from fullfield.reduced.clocks.maps import ClockMap, Synchronisation, duration
 from fullfield.reduced.clocks.recording import Recording
 from fullfield.reduced.clocks.synchronising import synchronise
 from fullfield.sensors import Channels
 from fullfield.sensors.codes import is_code
-from fullfield.sensors.record import Record
+from fullfield.sensors.record import NEAR_ROW, Record
 from fullfield.sensors.table import SensorSource
 from fullfield.sensors.units import codes_in, in_field_units
 
@@ -60,31 +60,46 @@ def records_of(
 
 
 def synchronised(
-    records: list[Record], field: Field, kept: Field, survey: Survey, channels: Channels
+    records: list[Record],
+    field: Field,
+    kept: Field,
+    survey: Survey,
+    channels: Channels,
+    means: np.ndarray | None = None,
 ) -> tuple[list[Record], Synchronisation | None]:
     """The `records` of the field's runs on the snapshots' clock, and the correction if there was one.
 
-    The `survey` is of the snapshots that were `kept`.
+    The `survey` is of the snapshots that were `kept`, and so are the `means` over the sensors' regions.
     """
     shared = len(records) == 1
     if np.isnan(kept.step) or (shared and (np.diff(kept.times) <= 0).any()):
         return records, None
-    sampled = channels.probe.combine(survey.corners(channels.variable, channels.probe.points))
-    expected = np.where(channels.placed, sampled * gains_of(survey.scales)[channels.variable], np.nan)
+    _, sampled = channels.observed(survey.corners(channels.variable, channels.probe.points), means)
+    expected = np.where(channels.measured >= 0, sampled * gains_of(survey.scales)[channels.measured], np.nan)
     owned = [np.full(len(kept), True)] if shared else [kept.runs == run for run in np.unique(field.runs)]
     recordings = [
         Recording(record, kept.times[rows], kept.step, survey.scores[rows], expected[rows])
         for record, rows in zip(records, owned, strict=True)
     ]
-    maps, by_position = synchronise(recordings)
+    maps, delay = synchronise(recordings)
+    if delay:
+        _note_delay(delay, field.layout.clock, records[0].step)
     if all(own.is_identity for own in maps):
         return records, None
     clocks = Synchronisation.of(maps, records, field.layout.clock)
     sentences = [clocks.summary, "Reconstructions keep the times of their own readings."]
-    if not by_position and any(own.offset for own in maps):
-        sentences.append("For sensors with no position, an offset cannot be told from a delay in the flow.")
-    note(" ".join(sentences))
+    if any(own.offset for own in maps):
+        sentences.append("An offset cannot be told from a delay in the sensors or in the flow.")
+    note(" ".join([*sentences, "If the clocks agree, give --keep-clocks."]))
     return [own.corrected(record) for own, record in zip(maps, records, strict=True)], clocks
+
+
+def _note_delay(delay: float, clock: Clock, step: float) -> None:
+    side, remedy = ("late", "subtract it from") if delay > 0 else ("early", "add it to")
+    note(
+        f"The readings seem to be {side} by {duration(delay, clock, step)}. That is left alone, as later "
+        f"logs may be {side} too. If it is only this log's clock, {remedy} the log's times."
+    )
 
 
 def readings_during(
@@ -110,8 +125,10 @@ def readings_during(
     sources = readings if isinstance(readings, list | tuple) else [readings]
     index, clocks = run.runs[0] % len(sources), model.validation.clocks
     table = table_of(sources[index], run.layout.clock, time_scale)
-    if clocks and not clocks.of_record(index).is_identity:
-        table = _resampled(table, clocks.of_record(index), run.times, run.layout.clock)
+    own_map = clocks.of_record(index) if clocks else ClockMap()
+    missed = np.isfinite(model.step) and _miss(run.layout.clock.numbers(table.index), run.times)
+    if missed or not own_map.is_identity:
+        table = _resampled(table, own_map, run.times, run.layout.clock)
     times, slack = run.layout.clock.numbers(table.index), np.nan_to_num(model.step) / 2
     table = table[(times >= run.times[0] - slack) & (times <= run.times[-1] + slack)]
     if table.empty:
@@ -119,6 +136,13 @@ def readings_during(
             f"{table.attrs['source']} ends before the last snapshots; leave them out with --during."
         )
     return table.assign(**given)
+
+
+def _miss(rows: np.ndarray, snapshots: np.ndarray) -> bool:
+    """Whether a time of the slower series falls between two of the faster one, other than in a gap."""
+    slower, faster = (rows, snapshots) if usual_step(rows) > usual_step(snapshots) else (snapshots, rows)
+    distance = abs(faster[nearest(faster, slower)] - slower) / usual_step(faster)
+    return bool(((distance > NEAR_ROW) & (distance <= (1 + STEP_TOLERANCE) / 2)).any())
 
 
 def _resampled(table: pd.DataFrame, clocks: ClockMap, snapshots: np.ndarray, clock: Clock) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, Option
 
 import fullfield as ff
 from fullfield.cli import shared as o
@@ -74,6 +74,9 @@ def fit(
     split: Annotated[str | None, text("TRAIN,VALID[,TEST]", "Counts of snapshots, in time order.")] = None,
     periodic: o.Periodic = None,
     keep_outliers: o.KeepOutliers = False,
+    keep_clocks: Annotated[
+        bool, Option("--keep-clocks", help="Take the times of --readings as true.")
+    ] = False,
     report: o.Report = None,
     scheduler: o.Scheduler = None,
     seed: o.Seed = 0,
@@ -132,6 +135,7 @@ def fit(
         split=split,
         periodic=periodic,
         keep_outliers=keep_outliers,
+        keep_clocks=keep_clocks,
         during=during,
         time_scale=time_scale,
         store=output if store.is_store(output) else None,

@@ -1,4 +1,4 @@
-"""Several records of sensors with no position. Each must show the flow with the delay that the first has."""
+"""Several records. Each must show the flow with the delay that a reference run has."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,12 +7,13 @@ import numpy as np
 
 from fullfield.basis import centred, whitened
 from fullfield.numerics import holdout, ridge
-from fullfield.reduced.clocks.choosing import WORTH_CORRECTING, Choice, choose
-from fullfield.reduced.clocks.judging import EXACT, Errors, held_out
+from fullfield.reduced.clocks.choosing import WORTH_CORRECTING, Choice, choose, choose_beyond
+from fullfield.reduced.clocks.delays import spread_between_runs
+from fullfield.reduced.clocks.judging import EXACT, Errors, held_out, judged
 from fullfield.reduced.clocks.maps import ClockMap
-from fullfield.reduced.clocks.matching import Match
+from fullfield.reduced.clocks.matching import ClockMatch
 from fullfield.reduced.clocks.recording import MOST_MODES, Recording
-from fullfield.reduced.clocks.signals import MOST_COMPONENTS, Signals
+from fullfield.reduced.clocks.signals import MOST_COMPONENTS
 from fullfield.sensors.record import Record
 
 SAME_FLOW = 2  # times the squared error in the reference run, which another sample of that flow may have
@@ -24,7 +25,7 @@ class Reference:
     """A run whose clock is settled. It tells what the sensors read of any snapshot, as a position would."""
 
     recording: Recording
-    match: Match
+    match: ClockMatch
     choice: Choice
 
     @cached_property
@@ -32,6 +33,14 @@ class Reference:
         """From a snapshot to the readings that are most like it, after the correction."""
         middle = self.recording.times.mean()
         return self.choice.best.about(middle).offset - self.choice.chosen.about(middle).offset
+
+    @property
+    def clear_delay(self) -> float:
+        """The delay, if the sensors have positions and match clearly better with it; else 0."""
+        if not self.match.placed:
+            return 0.0
+        delayed, chosen = (judged(self.match, own) for own in (self.choice.best, self.choice.chosen))
+        return self.delay if delayed.beats(chosen, WORTH_CORRECTING) else 0.0
 
     @cached_property
     def _pairs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -43,20 +52,29 @@ class Reference:
     def _delayed(self, clocks: ClockMap) -> ClockMap:
         return replace(clocks, offset=clocks.offset + self.delay)
 
-    def match_of(self, other: Recording) -> Match | None:
+    def match_of(self, other: Recording) -> ClockMatch | None:
+        """Another run against what its sensors should read, a delay later."""
+        delayed = replace(other, times=other.times + self.delay)
+        if self.match.placed:
+            return delayed.by_position()
         scores, read = self._pairs
         if not len(scores):
             return None
         penalty = PENALTY * scores.var(0).mean(keepdims=True)
         expected = next(ridge.path(scores, read, other.scores[:, :MOST_MODES], penalty))
-        return replace(other, times=other.times + self.delay, expected=expected).by_position()
+        return replace(delayed, expected=expected).by_position()
 
-    def checked(self, other: Recording, clocks: ClockMap) -> ClockMap:
-        """A map from `match_of`, or less. In another flow, such as at another speed, the delay may differ."""
-        if clocks.is_identity or self._transfers(other, clocks):
+    def map_of(self, other: Recording, match: ClockMatch) -> ClockMap:
+        """From its `match_of`, or less. In another flow, such as at another speed, the delay may differ."""
+        tolerance = (
+            spread_between_runs(match, self.delay) if self.match.placed else match.signals.coherence_time
+        )
+        choice = choose_beyond(match, tolerance)
+        clocks = choice.chosen if choice else ClockMap()
+        if clocks.is_identity or self.match.placed or self._transfers(other, clocks):
             return clocks
-        match = other.by_modes()
-        alone = match and choose(match)
+        own = other.by_modes()
+        alone = own and choose(own)
         if not alone:
             return clocks if self.choice.chosen.offset else ClockMap()
         return clocks if alone.chosen.offset else alone.chosen
@@ -71,11 +89,11 @@ class Reference:
         usual = Errors.of(train, test).left + EXACT
         return corrected.left < SAME_FLOW * usual and corrected.beats(unchanged, WORTH_CORRECTING)
 
-    def _alike(self, other: Recording) -> Match:
+    def _alike(self, other: Recording) -> ClockMatch:
         """With the channels and the scales of the reference."""
         channels = holdout.thinned(self.recording.live_channels, MOST_COMPONENTS)
         own = self.recording.record.values[:, channels]
         values = (other.record.values[:, channels] - np.nanmean(own, 0)) / np.nanstd(own, 0)
-        signals = Signals(Record(other.record.times, values), self.match.signals.resolution)
+        signals = replace(self.match.signals, record=Record(other.record.times, values))
         scale = np.sqrt(self.recording.scores[:, :MOST_MODES].var(0).mean())
-        return Match(other.times, other.scores[:, :MOST_MODES] / scale, signals, placed=False)
+        return ClockMatch(other.times, other.scores[:, :MOST_MODES] / scale, signals, placed=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fullfield.reduced.clocks.maps import ClockMap
-from fullfield.reduced.clocks.matching import INSTANT, Examples, Match, Window
+from fullfield.reduced.clocks.matching import INSTANT, ClockMatch, LaggedPairs, LagWindow
 
 GROUPS = 8, 24  # the fewest and the most, of consecutive snapshots; their errors count as independent
 GROUP_ROWS = 8
@@ -28,7 +28,7 @@ class Errors:
     anomalies: np.ndarray  # what they would be with no readings at all
 
     @classmethod
-    def of(cls, train: Examples, test: Examples) -> "Errors":
+    def of(cls, train: LaggedPairs, test: LaggedPairs) -> "Errors":
         anomalies = np.where(test.present[..., None], test.targets - train.mean(train.targets), np.nan)
         return cls(train.residuals(test), anomalies)
 
@@ -98,12 +98,12 @@ def parts_of(count: int) -> tuple[list[np.ndarray], np.ndarray]:
     return [start, np.r_[left, right], end], np.r_[early, late]
 
 
-def held_out(match: Match, clocks: ClockMap, window: Window) -> tuple[Examples, Examples]:
+def held_out(match: ClockMatch, clocks: ClockMap, window: LagWindow) -> tuple[LaggedPairs, LaggedPairs]:
     searched, tested = parts_of(len(match.times))
-    return match.examples(clocks, np.concatenate(searched), window), match.examples(clocks, tested, window)
+    return match.pairs(clocks, np.concatenate(searched), window), match.pairs(clocks, tested, window)
 
 
-def judged(match: Match, clocks: ClockMap, *wider: Window) -> Errors:
+def judged(match: ClockMatch, clocks: ClockMap, *wider: LagWindow) -> Errors:
     """With the best of some windows: none at all, the match's own, and any `wider` ones."""
     trials = (Errors.of(*held_out(match, clocks, window)) for window in (INSTANT, match.window, *wider))
     return min(trials, key=lambda errors: errors.left)

@@ -20,20 +20,20 @@ PENALTIES = 1e-7, 1e-3, 1e-1, 1.0  # from exact readings to those that tell litt
 
 
 @dataclass(frozen=True)
-class Window:
+class LagWindow:
     """A `symmetric` one can average noise away but cannot shift the readings in time."""
 
     lags: np.ndarray  # in resolutions, as many before zero as after
     symmetric: bool = False
 
 
-INSTANT = Window(np.zeros(1))
-NARROW = Window(np.arange(-3, 4), symmetric=True)  # for sensors that read the field itself
-WIDE = Window(np.arange(-8, 9))  # for any others: about two periods of the usual fluctuation
+INSTANT = LagWindow(np.zeros(1))
+NARROW = LagWindow(np.arange(-3, 4), symmetric=True)  # for sensors that read the field itself
+WIDE = LagWindow(np.arange(-8, 9))  # for any others: about two periods of the usual fluctuation
 
 
 @dataclass(frozen=True)
-class Examples:
+class LaggedPairs:
     """For a regression of each placed channel's target on its window, or one of the scores on all."""
 
     inputs: np.ndarray  # (regression, row, feature)
@@ -45,7 +45,7 @@ class Examples:
         present = self.present[..., None]
         return (values * present).sum(1, keepdims=True) / present.sum(1, keepdims=True).clip(1)
 
-    def residuals(self, test: "Examples", penalties: tuple[float, ...] = PENALTIES) -> np.ndarray:
+    def residuals(self, test: "LaggedPairs", penalties: tuple[float, ...] = PENALTIES) -> np.ndarray:
         """Those of a ridge regression on `test`, at the best penalty; NaN where there is no reading."""
         centre, level = self.mean(self.inputs), self.mean(self.targets)
         inputs = (self.inputs - centre) * self.present[..., None]
@@ -57,7 +57,7 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Match:
+class ClockMatch:
     """With `placed`, the targets are what each channel should read. Otherwise they are POD scores."""
 
     times: np.ndarray
@@ -66,12 +66,12 @@ class Match:
     placed: bool
 
     @property
-    def window(self) -> Window:
+    def window(self) -> LagWindow:
         """As wide as the snapshots can afford."""
         if self.placed:
             return NARROW
         affordable = len(self.times) // (ROWS_PER_FEATURE * self.signals.record.values.shape[1])
-        return Window(WIDE.lags[abs(WIDE.lags) <= affordable // 2])
+        return LagWindow(WIDE.lags[abs(WIDE.lags) <= affordable // 2])
 
     def allows(self, clocks: ClockMap) -> bool:
         first, last = np.searchsorted(self.times, clocks.to_snapshots(self.signals.record.times[[0, -1]]))
@@ -108,7 +108,7 @@ class Match:
         share = np.mean(self.explained(products).sum((1, 2)) / energy)
         return float(1 - (1 - share) * freedom / (freedom - fitted))
 
-    def examples(self, clocks: ClockMap, rows: np.ndarray, window: Window) -> Examples:
+    def pairs(self, clocks: ClockMap, rows: np.ndarray, window: LagWindow) -> LaggedPairs:
         rows = holdout.thinned(rows, MOST_ROWS)
         times = clocks.to_logger(self.times[rows])
         values = self.signals.at(times[:, None] + window.lags * self.signals.resolution)
@@ -120,5 +120,5 @@ class Match:
         if window.symmetric:
             values = (values + values[:, ::-1])[:, window.lags >= 0] / 2
         if self.placed:
-            return Examples(values.transpose(2, 0, 1), self.targets[rows].T[..., None], present.T)
-        return Examples(values.reshape(1, len(rows), -1), self.targets[rows][None], present.any(1)[None])
+            return LaggedPairs(values.transpose(2, 0, 1), self.targets[rows].T[..., None], present.T)
+        return LaggedPairs(values.reshape(1, len(rows), -1), self.targets[rows][None], present.any(1)[None])

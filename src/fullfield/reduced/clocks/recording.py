@@ -6,7 +6,7 @@ import numpy as np
 
 from fullfield.basis import centred
 from fullfield.numerics import holdout
-from fullfield.reduced.clocks.matching import Match
+from fullfield.reduced.clocks.matching import ClockMatch
 from fullfield.reduced.clocks.signals import Signals, components
 from fullfield.sensors.record import Record
 
@@ -20,13 +20,16 @@ class Recording:
     times: np.ndarray  # of the snapshots
     step: float  # between them
     scores: np.ndarray  # (snapshot, mode)
-    expected: np.ndarray  # (snapshot, channel): the scaled field at each sensor; NaN with no position
+    expected: np.ndarray  # (snapshot, channel): the scaled field at each sensor or over its region; else NaN
 
     @property
     def live_channels(self) -> np.ndarray:
         return np.flatnonzero(_varies(self.record.values))
 
-    def by_position(self) -> Match | None:
+    def match(self, placed: bool) -> ClockMatch | None:
+        return self.by_position() if placed else self.by_modes()
+
+    def by_position(self) -> ClockMatch | None:
         """Each channel against the field where it is; those that see the most of the flow."""
         channels = np.intersect1d(self.live_channels, np.flatnonzero(_varies(self.expected)))
         if not len(channels):
@@ -34,15 +37,15 @@ class Recording:
         anomalies = centred(self.expected[:, channels], float)[0]
         liveliest = np.argsort(-anomalies.std(0))[:MOST_PLACED]
         signals = Signals.of(self._of(channels[liveliest]), self.step)
-        return Match(self.times, _unit(anomalies[:, liveliest]), signals, placed=True)
+        return ClockMatch(self.times, _unit(anomalies[:, liveliest]), signals, placed=True)
 
-    def by_modes(self) -> Match | None:
+    def by_modes(self) -> ClockMatch | None:
         """The channels together against the leading POD scores."""
         channels = holdout.thinned(self.live_channels, MOST_UNPLACED)
         if not len(channels) or not _varies(self.scores).any():
             return None
         signals = Signals.of(components(self._of(channels)), self.step)
-        return Match(self.times, _unit(self.scores[:, :MOST_MODES]), signals, placed=False)
+        return ClockMatch(self.times, _unit(self.scores[:, :MOST_MODES]), signals, placed=False)
 
     def _of(self, channels: np.ndarray) -> Record:
         return Record(self.record.times, self.record.values[:, channels])

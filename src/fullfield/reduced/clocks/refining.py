@@ -10,7 +10,7 @@ from fullfield.field.clock import nearest
 from fullfield.numerics.search import coordinate_search
 from fullfield.reduced.clocks.judging import EXACT
 from fullfield.reduced.clocks.maps import ClockMap
-from fullfield.reduced.clocks.matching import PENALTIES, Match
+from fullfield.reduced.clocks.matching import PENALTIES, ClockMatch
 
 GROWTH = 3  # of the number of snapshots, from one stage to the next
 SURVIVING = 0.8  # of the best similarity, for a map to go on to the next stage
@@ -20,7 +20,9 @@ COARSE_STEPS = 1 / 2, 1 / 6  # in resolutions
 FINE_STEPS = 1 / 4 * 3.0 ** -np.arange(6)  # down to a thousandth
 
 
-def extended(match: Match, maps: list[ClockMap], stretch: np.ndarray, rows: np.ndarray) -> list[ClockMap]:
+def extended(
+    match: ClockMatch, maps: list[ClockMap], stretch: np.ndarray, rows: np.ndarray
+) -> list[ClockMap]:
     """Follow maps of a stretch outwards over all the `rows`. Those that hold best come first."""
     distance = abs(match.times[rows] - match.times[stretch].mean())
     outwards = rows[np.argsort(distance)]
@@ -36,7 +38,7 @@ def extended(match: Match, maps: list[ClockMap], stretch: np.ndarray, rows: np.n
     return _survivors(match, maps, rows)
 
 
-def polished(match: Match, clocks: ClockMap, rows: np.ndarray) -> ClockMap:
+def polished(match: ClockMatch, clocks: ClockMap, rows: np.ndarray) -> ClockMap:
     """The map nearby with the least error of a window regression. An offset or a drift of zero stays.
 
     A window, unlike the similarity, gains nothing from the noise that interpolation averages away. A wide
@@ -44,16 +46,16 @@ def polished(match: Match, clocks: ClockMap, rows: np.ndarray) -> ClockMap:
     """
 
     def error(trial: ClockMap) -> float:
-        examples = match.examples(trial, rows, match.window)
-        if not examples.present.any() or not match.allows(trial):
+        pairs = match.pairs(trial, rows, match.window)
+        if not pairs.present.any() or not match.allows(trial):
             return np.inf
-        return _generalised_variance(examples.residuals(examples, PENALTIES[:1]))
+        return _generalised_variance(pairs.residuals(pairs, PENALTIES[:1]))
 
     moves_offset, moves_drift = match.placed and clocks.offset != 0, clocks.drift != 0
     return _descended(match, error, clocks, FINE_STEPS, (moves_offset, moves_drift))
 
 
-def on_rows(match: Match, clocks: ClockMap) -> ClockMap:
+def on_rows(match: ClockMatch, clocks: ClockMap) -> ClockMap:
     """With the offset moved by under a row, so that the snapshots need no interpolated readings.
 
     This is for sensors with no position, whose offset is known only to within a delay.
@@ -72,16 +74,16 @@ def _generalised_variance(residuals: np.ndarray) -> float:
     return float(np.exp(np.linalg.slogdet(covariance).logabsdet.mean()))
 
 
-def _dissimilarity(match: Match, rows: np.ndarray, clocks: ClockMap) -> float:
+def _dissimilarity(match: ClockMatch, rows: np.ndarray, clocks: ClockMap) -> float:
     return 1 - match.similarity(clocks, rows)
 
 
-def _survivors(match: Match, maps: list[ClockMap], rows: np.ndarray) -> list[ClockMap]:
+def _survivors(match: ClockMatch, maps: list[ClockMap], rows: np.ndarray) -> list[ClockMap]:
     values = np.array([match.similarity(own, rows) for own in maps])
     return [maps[i] for i in np.argsort(-values) if values[i] > SURVIVING * abs(values.max())]
 
 
-def _with_best_drift(match: Match, clocks: ClockMap, known: np.ndarray, stage: np.ndarray) -> ClockMap:
+def _with_best_drift(match: ClockMatch, clocks: ClockMap, known: np.ndarray, stage: np.ndarray) -> ClockMap:
     """Among the drifts that the `known` rows allow, one resolution apart at the ends of the `stage`."""
     reach, further = (abs(match.times[rows] - clocks.origin).max() for rows in (known, stage))
     count = min(int(UNCERTAIN * further / reach), MOST_TRIALS)
@@ -91,7 +93,7 @@ def _with_best_drift(match: Match, clocks: ClockMap, known: np.ndarray, stage: n
 
 
 def _descended(
-    match: Match,
+    match: ClockMatch,
     cost: Callable[[ClockMap], float],
     start: ClockMap,
     steps: tuple[float, ...] | np.ndarray,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fullfield.reduced.clocks.maps import ClockMap
-from fullfield.reduced.clocks.matching import MOST_DRIFT, Match
+from fullfield.reduced.clocks.matching import MOST_DRIFT, ClockMatch
 from fullfield.reduced.clocks.signals import Signals
 
 DRIFT_SPACING = 4  # resolutions over the stretch; its ends are then at most one off, at the nearest drift
@@ -13,11 +13,12 @@ MOST_CELLS = 2**20  # of a resolution each; bounds the memory
 MOST_PAIRS = 2**22  # of an offset and a drift; bounds the time to a few seconds
 CELLS_PER_ROW = 4  # bounds the time, if the record is mostly pauses
 QUIET = 1e-2  # of a channel's variance: where it has less, rounding would pass for a match
-HIGHEST_PEAKS, NEAREST_PEAKS = 8, 3
+HIGHEST_PEAKS = 8
+NEAREST_PEAKS = 4  # two of each sign, since every other one of a periodic flow is reversed
 RIVAL = 0.6  # of the highest peak: a lower one is no repeat of it, even allowing for the coarse grid
 
 
-def stretch_of(match: Match, rows: np.ndarray) -> np.ndarray:
+def stretch_of(match: ClockMatch, rows: np.ndarray) -> np.ndarray:
     """The middle ones of the `rows`, over which the usual number of drifts is enough."""
     duration = USUAL_DRIFTS * DRIFT_SPACING * match.signals.resolution / MOST_DRIFT
     distance = abs(match.times[rows] - match.times[rows[len(rows) // 2]])
@@ -25,7 +26,7 @@ def stretch_of(match: Match, rows: np.ndarray) -> np.ndarray:
     return np.sort(rows[np.argsort(distance)[:count]])
 
 
-def scan(match: Match, rows: np.ndarray) -> list[ClockMap]:
+def scan(match: ClockMatch, rows: np.ndarray) -> list[ClockMap]:
     """The maps at the highest peaks of the similarity, and at those rival peaks that need the least offset.
 
     With y the orthonormal regressors and x a channel at the snapshots' times plus an offset, that channel's

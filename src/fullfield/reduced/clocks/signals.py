@@ -21,17 +21,21 @@ BRIDGED = 3  # rows: a hole this short is interpolated
 @dataclass(frozen=True)
 class Signals:
     record: Record
-    resolution: float  # a time, of one row at least, within which the readings change little
+    coherence_time: float  # of one row at least, within which the readings change little
+    resolution: float  # the same, or less to resolve the step between snapshots
 
     @classmethod
     def of(cls, record: Record, longest: float) -> "Signals":
         """Averaged over the resolution, which is at most `longest` unless the rows are further apart."""
-        table = _standardised(_bridged(record.values))
-        rows = _coherent_rows(table.fillna(0).to_numpy(), longest / record.step)
+        table = _bridged(record.values)
+        anomalies = whitened(centred(table.to_numpy(), float)[0])
+        coherent = _coherent_rows(anomalies)
+        rows = max(min(coherent, int(longest / record.step)), 1)
         width = rows - 1 + rows % 2  # odd, so that the average is centred
-        averaged = _standardised(table.rolling(width, center=True, min_periods=1).mean()).to_numpy()
+        averaged = table.rolling(width, center=True, min_periods=1).mean().to_numpy()
+        scaled = np.where(np.isnan(averaged), np.nan, whitened(centred(averaged, float)[0]))
         kept = slice(None, None, max(rows // ROWS_PER_RESOLUTION, 1))
-        return cls(Record(record.times[kept], averaged[kept]), rows * record.step)
+        return cls(Record(record.times[kept], scaled[kept]), coherent * record.step, rows * record.step)
 
     def at(self, times: np.ndarray) -> np.ndarray:
         return self.record.at(times, BRIDGED * self.record.step)
@@ -52,11 +56,7 @@ def _bridged(values: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(values).interpolate(limit=BRIDGED, limit_area="inside")
 
 
-def _standardised(table: pd.DataFrame) -> pd.DataFrame:
-    return (table - table.mean()) / table.std()
-
-
-def _coherent_rows(values: np.ndarray, most: float) -> int:
+def _coherent_rows(values: np.ndarray) -> int:
     """The longest lag that keeps COHERENT of the covariance at a lag of one, which has no white noise."""
 
     def covariance(lag: int) -> float:
@@ -64,7 +64,7 @@ def _coherent_rows(values: np.ndarray, most: float) -> int:
         return float((earlier * later).mean())
 
     level, rows = COHERENT * covariance(1), 1
-    while level > 0 and (longer := int(np.ceil(rows * LAG_GROWTH))) <= min(most, len(values) / 2):
+    while level > 0 and (longer := int(np.ceil(rows * LAG_GROWTH))) <= len(values) / 2:
         if covariance(longer) <= level:
             break
         rows = longer
