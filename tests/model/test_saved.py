@@ -44,6 +44,15 @@ def test_a_model_of_the_current_format_gives_its_expected_output(path):
     xr.testing.assert_allclose(field, xr.load_dataset(beside(path, "expected.nc")), rtol=1e-3, atol=1e-4)
 
 
+@pytest.mark.parametrize("path", sorted(MODELS.glob(f"v{store.VERSION}/*.model.*")), ids=label)
+def test_a_model_of_the_current_format_still_knows_its_errors(path):
+    truth, model = xr.load_dataset(beside(path, "truth.nc")), ff.load(path)
+    name = next(iter(truth))
+    found = model.reconstruct(beside(path, "csv"), quantities={"peak": f"max({name})"})
+    true = truth[name].max(set(truth[name].dims) - {"time"}).values
+    assert (abs(found.peak - true) < 3 * found.peak_std).mean() > 0.75
+
+
 @pytest.mark.parametrize("path", SAVED, ids=label)
 def test_a_saved_model_keeps_its_labels_and_its_band_holds_as_much(path):
     field = ff.load(path).reconstruct(beside(path, "csv"), std=True)

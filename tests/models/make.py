@@ -104,11 +104,11 @@ def outlook():
 
 
 def network():
-    """Many steady cases of a nonlinear family, enough for a network."""
+    """Many steady cases of a nonlinear family. Format 1 had a small network for them."""
     a = np.random.default_rng(0).uniform(-1, 1, (2500, 4))
     bent = np.sin(3 * a[:, 0] * a[:, 1] + 2 * a[:, 2]) * abs(a[:, 3])
     data = ff.open(np.column_stack([a, *[bent] * 8]), dims="time,x", names="u")
-    case = split(data, 2400, pd.DataFrame({"x": range(4)}), "sequence")
+    case = split(data, 2400, pd.DataFrame({"x": range(4)}), "window", effort="quick")
     case.train.coords["run"] = case.train.time.astype(int)
     return case
 
@@ -195,9 +195,18 @@ def unsteady_family():
     return Case(list(map(street, speeds)), truth, sensors, ff.sample(truth, sensors), options)
 
 
+def regions():
+    """A mean over a box beside two probes, a logger whose clock runs fast, and a ranking."""
+    sensors = sensors_at((2, 1), (7, 4), (None, None)).assign(region=["", "", "x=3:6,y=2:4"])
+    case = split(turbulence(260, shape=(10, 6), length=1.5), 220, sensors, modes=12, ranking=True)
+    log = ff.sample(case.train, sensors)
+    case.options |= {"readings": log.set_axis(1.004 * log.index + 20), "effort": "quick"}
+    return case
+
+
 CASES = [dynamics, local, window, periodic, svdnet]
 CASES += [outlook, network, spreading, shift, mesh, dates, unplaced, store]
-CASES += [field_network, sequence_network, interpolation, family, unsteady_family]
+CASES += [field_network, sequence_network, interpolation, family, unsteady_family, regions]
 
 
 def write(case, stem):

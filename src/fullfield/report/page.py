@@ -126,6 +126,8 @@ def _of_model(model: Model, data: Data | None, sensors: Any, options: dict[str, 
         table.join(checked.table()[["rrmse", "mse"]].rename(columns=str.upper).add_prefix("Model's ")).T
     )
     yield html.text(MEASURE.format("the training mean"), "aside")
+    if checked.clocks:
+        yield html.text(checked.clocks.summary)
     yield from _cases(checked)
     yield from _held_out(model, view, data, sensors, options)
     yield from _sensors(model, view)
@@ -264,10 +266,12 @@ def _snapshots(
     varying = np.flatnonzero(np.isfinite(score.table["relative"][:-1]))
     shown = (varying if len(varying) else np.arange(len(names)))[:MOST_VARIABLES]
     left_out = [name for v, name in enumerate(names) if v not in shown]
+    has_holes = any(np.isnan(values).any() for values in score.truth.select(np.array(sorted(rows))).read())
     yield html.heading("Truth, reconstruction and error")
     yield html.text(
         f"{how} Truth and reconstruction share their colour limits; the error has its own. "
         "Triangles point at the lowest and the highest value, which may lie beyond the limits."
+        + " Grey has no true value: it is masked, missing or spurious, and counts in no error." * has_holes
         + " White ones lie off the slice." * bool(view.cuts)
         + " Dots mark the sensors of each variable." * (model is not None)
         + f" Not drawn: {listing(left_out)}." * bool(left_out)
