@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from fullfield.methods.extremes import Rises
 from fullfield.methods.protocol import StdParts
@@ -25,7 +24,6 @@ REACH_UP, REACH_DOWN = 4, 2
 UNFAMILIAR_GAIN, UNFAMILIAR_ALLOWANCE = 0.5, 0.35
 VALIDATED_UP_TO = 2  # times the held-out variance
 PRECISION = 1e-6  # relative: single precision, after some operations
-_QUANTILES = ndtri((np.arange(DRAWS) + 0.5) / DRAWS)  # of a standard Gaussian
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +77,8 @@ class Sum:
 
     def distribution(self, lower: np.ndarray, upper: np.ndarray) -> Distribution:
         """The estimate keeps the bounds, so its sum does."""
+        from scipy.special import ndtr
+
         std = np.linalg.norm(np.column_stack([*self.loadings.values(), PRECISION * self.magnitude]), axis=1)
         return Distribution(self.value, std, lambda limit: ndtr((self.value - limit) / std), self.disputed)
 
@@ -117,10 +117,13 @@ class Extreme:
 
     def distribution(self, lower: np.ndarray, upper: np.ndarray) -> Distribution:
         """draws + (gain − 1) × their mean rise + allowance × their RMS rise × a Gaussian, within bounds."""
+        from scipy.special import ndtri
+
         gain, allowance = self._calibration()
+        gaussian = ndtri((np.arange(DRAWS) + 0.5) / DRAWS)
         own, draws = self.sign * self.of_estimate[:, None], self.sign * self.highest
         size = np.sqrt(np.square(draws.clip(lower, upper) - own).mean(1))
-        draws += ((gain - 1) * (draws - own).mean(1))[:, None] + (allowance * size)[:, None] * _QUANTILES
+        draws += ((gain - 1) * (draws - own).mean(1))[:, None] + (allowance * size)[:, None] * gaussian
         draws = draws.clip(lower, upper)
         value = draws.mean(1)
         std = np.hypot(draws.std(1), PRECISION * (abs(value) + np.sqrt(self.variances["validated"])))

@@ -35,10 +35,10 @@ class Surrogate:
     def paced_by(self, values: np.ndarray, step: float) -> Self:
         """If the example is too sparse to show how it evolves, with the spectrum of faster (row, channel)
         `values`, which are a `step` apart."""
-        from scipy import signal
-
         if not step < self.step / 2 or self.persistence.mean() > RESOLVED:
             return self
+        from scipy import signal
+
         power = signal.welch(np.nan_to_num(values), nperseg=min(FILTER_LENGTH, len(values)), axis=0)[1]
         power = power[:, power.any(0)]
         if not power.size:
