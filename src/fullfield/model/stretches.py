@@ -19,7 +19,7 @@ MOST_BYTES = 2**33  # of a result, or of the estimate that a lazy one is made fr
 
 
 def stretch_length(method: Auto | SvdNet, log: Log, step: float) -> int:
-    """In rows. A log that is no longer is estimated in one pass, as is any log by svdnet."""
+    """In rows. A log within that is estimated in one pass, as is any log by svdnet."""
     if not isinstance(method, Auto):
         return len(log.times)
     head = log.times[:FEWEST_ROWS]
