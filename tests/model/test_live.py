@@ -1,6 +1,7 @@
 """A stream outlasts its logger's bad lines and bad clocks."""
 
 import io
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import fullfield as ff
 from fullfield.io.tables.readings import stream_rows
 from fullfield.model.feed import feed
+from fullfield.model.timekeeping import OutOfOrder, Timekeeper
 
 MODELS = Path(__file__).parents[1] / "models" / "v2"
 
@@ -94,6 +96,71 @@ def test_rows_that_are_late_or_sent_again_are_no_reset(flow):
     model, table = flow
     order = [*range(10), 11, 10, *range(12, 30), *range(25, 40)]
     assert_like_a_batch(answers(model, table.iloc[order].to_csv()), model, table.drop(table.index[10]))
+
+
+def kept(stamps):
+    """The own times of the rows that stand in the end."""
+    keeper = Timekeeper(1.0)
+    for row, stamp in enumerate(stamps):
+        with suppress(OutOfOrder):
+            keeper.accept(keeper.admit(float(stamp), np.array([row])))
+    return [entry.time for entry in keeper.entries]
+
+
+@pytest.mark.parametrize(
+    ("stamps", "expected"),
+    [
+        (np.r_[0:30, 35:40, 30:35, 40:50], np.r_[0:30, 35:50]),
+        (np.r_[0:30, 32:59, 30:32, 59:70], np.r_[0:30, 32:70]),
+        (np.r_[0:10, 11:20, 21:30, 10, 20, 30:40], np.r_[0:10, 11:20, 21:40]),
+        (np.r_[50:80, 10:15, 80:90], np.r_[50:90]),
+        (np.r_[50:80, 0, 1, 82:90], np.r_[50:80, 81:90]),
+        (np.r_[0:5, 10**9 : 10**9 + 11, 16:30], np.r_[0:5, 17:30]),
+        (np.r_[0:5, 10**9 : 10**9 + 200, 205:220], np.r_[0:5, 206:220]),
+        (np.r_[0:5, 500:530, 5:9, 530:540], np.r_[0:5, 500:540]),
+        (np.r_[800, 0, 802:810], np.r_[800, 802:810]),
+        (np.r_[50, 1:10], np.r_[2:10]),
+    ],
+    ids=range(10),
+)
+def test_late_rows_and_wild_runs_neither_destroy_rows_nor_shift_the_times(stamps, expected):
+    assert kept(stamps) == expected.tolist()
+
+
+def read(text):
+    return [(time, *values) for time, values in stream_rows(io.StringIO(text))[1]]
+
+
+@pytest.mark.parametrize("end", ["\n", ",\n"])
+@pytest.mark.parametrize(
+    "header", ["time,a#b,c", "time,a,btime,a,b,c", "41.8,1.2,time,a,b,c", "time,xtime,a,b,c", "time,b,c,1.2"]
+)
+def test_a_damaged_header_costs_no_row(caplog, header, end):
+    rows = [f"{time},1,2,3{end}" for time in range(12)]
+    text = "".join(["time,a,b,c\n", *rows[:3], header + "\n", *rows[3:]])
+    assert read(text) == [(time, 1, 2, 3) for time in range(12)] and "header" in caplog.text
+
+
+def test_a_wider_header_holds_though_a_cut_row_follows():
+    rows = "".join(f"{time},9,2,1\n" for time in range(2, 12))
+    assert read(f"time,a,b\n0,1,2\ntime,c,b,a\nready\n1,9,2\n{rows}")[2:] == [(t, 1, 2) for t in range(2, 12)]
+
+
+@pytest.mark.parametrize(("first", "dated"), [("0", True), ("00:07.5", True), ("2024-01-01", False)])
+def test_a_first_time_in_another_form_is_withdrawn(flow, caplog, first, dated):
+    model, table = flow
+    stamps = pd.Timestamp("2024-03-01") + pd.to_timedelta(table.index, "s") if dated else table.index
+    found = answers(model, stamped(table, [first, *map(str, stamps[1:])]))
+    assert f"Withdrew 1 row(s) with a wild time, as the row at {stamps[2] if dated else ''}" in caplog.text
+    assert [time for time, _ in found[1:]] == stamps[2:].tolist()
+    assert_like_a_batch(found[1:], model, table[2:])
+
+
+def test_a_stream_that_ends_in_a_long_run_of_bad_lines_fails():
+    text = "time,a\n0,1\n" + "1,2,3\n" * 20
+    assert len(read(text + "2,1\nbye\n")) == 2
+    with pytest.raises(ff.FullfieldError, match="ended in 20 lines"):
+        read(text)
 
 
 def test_update_follows_the_same_rules(flow):

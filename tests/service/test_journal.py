@@ -54,6 +54,30 @@ def test_restarts_change_no_answer_and_reconstruct_reads_the_log(flow, log, capl
     np.testing.assert_allclose(batch.u[-14:, 0], [answer["a.u"] for answer in answers[-14:]], atol=1e-4)
 
 
+def test_the_log_keeps_the_rows_before_late_ones_and_loses_a_long_wild_run(flow, log):
+    model, table = flow
+    wild = table[12:24].set_axis(table.index[12:24] + 1e9)
+    posted(model, log, pd.concat([table.iloc[np.r_[0:4, 7:10, 4:7, 10:12]], wild, table[24:]]))
+    np.testing.assert_allclose(read_readings(log).index, table.index[np.r_[0:4, 7:12, 25:30]])
+
+
+@pytest.mark.parametrize(
+    ("given", "time"),
+    [
+        ({"Time": 7.0}, 7),
+        ({"timestamp": 7.0}, 7),
+        ({"t": 7.0}, 7),
+        ({"T": 7.0}, 0),
+        ({"time [ms]": 7000.0}, 7),
+        ({"unix time": 60.0}, "1970-01-01T00:01:00"),
+        ({"Date": "2024-01-31", "Time": "12:00:00"}, "2024-01-31T12:00:00"),
+    ],
+)
+def test_the_time_may_be_named_as_in_a_table(flow, given, time):
+    model, table = flow
+    assert Twin(model.stream(at=AT)).post(given | table.iloc[0].to_dict())["time"] == time
+
+
 def test_dates_are_answered_logged_and_resumed(log):
     model, table = ff.load(MODELS / "dates.model.nc"), pd.read_csv(MODELS / "dates.csv", index_col="time")
     row = table.iloc[0].to_dict()

@@ -33,8 +33,10 @@ def feed(live: Live, text: IO[Any], time_scale: float = 1.0) -> Iterator[Row]:
         if not count:
             match = live.match(tuple(names), SOURCE)
         time = float(count) if time is None else time
+        # A first time in another form than the rows after it was wild.
+        afresh = len(live.timekeeper.entries) == 1 and live.dated == isinstance(time, float)
         try:
-            admission = live.admit(match(values), time)
+            admission = live.admit(match(values), time, afresh)
         except FullfieldError as error:
             note(f"{SOURCE}: skipped the row at {time}. {error}")
             continue

@@ -1,6 +1,8 @@
 """Reconstruction one row at a time, from the past alone."""
 
+import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from numbers import Real
 from typing import Any, NamedTuple
@@ -60,6 +62,7 @@ class Live:
         self.points = sites.layout.coords["name"].values.tolist() if sites.probe else []
         self.stream, self.start, self.timekeeper = new_stream(), np.nan, Timekeeper(step)
         self.independent = False  # whether the rows are separate cases
+        self.dated = False  # whether the last time was given as a date
         self.codes = CODES
         # What became of the last row.
         self.admission: Admission | None = None
@@ -82,8 +85,11 @@ class Live:
             row = self._ordered(row)
         return self.answer(self.admit(row, time))
 
-    def admit(self, row: Any, time: Any) -> Admission:
-        """The first half of `update`: check an array and its time, and leave the estimate as it is."""
+    def admit(self, row: Any, time: Any, afresh: bool = False) -> Admission:
+        """The first half of `update`: check an array and its time, and leave the estimate as it is.
+
+        `afresh` withdraws the rows so far.
+        """
         values = np.array(row, float)
         lacking = len(self.channels) - values.size
         if 0 < lacking <= len(self.channels.parameters):
@@ -92,7 +98,14 @@ class Live:
             raise FullfieldError(
                 f"A row needs {len(self.channels)} values, ordered as model.channels; got {values.size}."
             )
-        return self.timekeeper.admit(self._stamp(time), values)
+        stamp, keeper = self._stamp(time), self.timekeeper
+        if afresh:
+            admission = Admission(Entry(stamp, stamp, values), withdrawn=len(keeper.entries))
+        else:
+            admission = keeper.admit(stamp, values)
+        if time is not None:
+            self.dated = not isinstance(time, Real)
+        return admission
 
     def answer(self, admission: Admission) -> dict[str, Any]:
         """The second half of `update`."""
@@ -105,11 +118,12 @@ class Live:
         self.admission, self.estimate = admission, estimate
         aside = [self.channels.names[i] for i in estimate.set_aside[0].nonzero()[0]]
         if fresh := [name for name in aside if name not in self._told]:
-            self._tell(
-                f"Set aside at {entry.stamp:g}, as the other readings dispute them: {listing(fresh)}.", *fresh
-            )
-        if unfamiliar := bool(estimate.unfamiliar[0]):
-            self._tell(f"Conditions are unlike the training data at {entry.stamp:g}.", " unfamiliar")
+            when = self._when(entry.stamp)
+            self._tell(f"Set aside at {when}, as the other readings dispute them: {listing(fresh)}.", *fresh)
+        unfamiliar = bool(estimate.unfamiliar[0])
+        if unfamiliar and " unfamiliar" not in self._told:
+            when = self._when(entry.stamp)
+            self._tell(f"Conditions are unlike the training data at {when}.", " unfamiliar")
         return self._outputs(estimate) | {"time": entry.stamp, "set_aside": aside, "unfamiliar": unfamiliar}
 
     @property
@@ -160,8 +174,9 @@ class Live:
 
     def _read(self, entry: Entry) -> Estimate:
         kept = without_codes(entry.values, *self.usual_range, self.codes)
-        if kept is not entry.values and (np.isnan(kept) != np.isnan(entry.values)).any():
-            self._tell(f"Codes such as -999 count as missing, first at {entry.stamp:g}.", " codes")
+        untold = kept is not entry.values and " codes" not in self._told
+        if untold and (np.isnan(kept) != np.isnan(entry.values)).any():
+            self._tell(f"Codes such as -999 count as missing, first at {self._when(entry.stamp)}.", " codes")
         if np.isnan(self.start):
             self.start = entry.time
         return self.stream.update(entry.time - self.start, kept)
@@ -185,16 +200,25 @@ class Live:
         entry, last = admission.entry, self.timekeeper.entries[-1]
         elapsed = entry.time - last.time
         if admission.withdrawn:
-            note(
-                f"Withdrew {admission.withdrawn} row(s) with a wild time, "
-                f"{last.stamp - entry.stamp:.6g} ahead of the row that followed."
-            )
+            when = self._when(entry.stamp)
+            note(f"Withdrew {admission.withdrawn} row(s) with a wild time, as the row at {when} shows.")
         elif admission.reset:
-            note(f"The clock went back by {last.stamp - entry.stamp:.6g}; going on as if it had not.")
+            before, after = self._when(last.stamp), self._when(entry.stamp)
+            note(f"The clock went back from {before} to {after}; going on as if it had not.")
         elif abs(elapsed / self.step - 1) > OTHER_RATE:
+            unit = f" {self.clock.units.split()[0]}" if self.dated or self.clock.dated else ""
             self._tell(
-                f"A row came {elapsed:.6g} after the last, and training rows {self.step:.6g} apart.", " rate"
+                f"A row came {elapsed:.6g}{unit} after the last, and training rows {self.step:.6g} apart.",
+                " rate",
             )
+
+    def _when(self, stamp: float) -> str:
+        """A stamp as the logger would write it."""
+        if self.dated or self.clock.dated:
+            # A wild one may lie beyond the calendar.
+            with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
+                return str(self.clock.coordinate(np.array([stamp]), dated=True).to_index()[0])
+        return f"{stamp:.12g}"
 
     def _tell(self, message: str, *topics: str) -> None:
         if not self._told.issuperset(topics):

@@ -51,7 +51,8 @@ class Spool:
                     file.seek(len(self.labels) * row_bytes)
                 for name in live.names:
                     file.write(np.ascontiguousarray(latest[name], dtype).data)
-                self.dated = is_dated([time])
+                if entry.time == entry.stamp:  # after a reset, the times run on in the form that they had
+                    self.dated = is_dated([time])
                 flags = tuple(latest["set_aside"]), latest["unfamiliar"]
                 parameters = tuple(latest[name] for name in live.parameters)
                 quantities = tuple(latest[name] for name in live.quantities)

@@ -16,7 +16,7 @@ from fullfield.io.cells import escape
 from fullfield.io.scratch import lock
 from fullfield.io.tables.logs import LOGGED_TIME
 from fullfield.messages import FullfieldError, note
-from fullfield.model.timekeeping import MOST_WILD, REMEMBERED
+from fullfield.model.timekeeping import REMEMBERED
 
 T = TypeVar("T")
 CELL_BYTES = 34  # the most for a number or a date, with its comma
@@ -35,7 +35,7 @@ class Journal:
             ["time", *map(escape, channels), LOGGED_TIME]
         )
         self.header = text.getvalue().encode()
-        self.times: deque[range] = deque(maxlen=MOST_WILD)  # the bytes of the last rows' times
+        self.times: deque[range] = deque(maxlen=REMEMBERED)  # the bytes of the last rows' times
         self.end = 0
         try:
             self.file = path.open("r+b" if path.exists() else "x+b", buffering=0)

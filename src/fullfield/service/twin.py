@@ -5,13 +5,15 @@ import os
 import statistics
 import time
 from collections import deque
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from fullfield.field.missing import MISSING_FROM
-from fullfield.io.dates import is_date
+from fullfield.io.dates import is_date, seconds
+from fullfield.io.headings import time_columns, time_unit_of
 from fullfield.io.tables.timeline import TimeReader
 from fullfield.messages import FullfieldError, log
 from fullfield.model import Live
@@ -25,6 +27,7 @@ ARRIVALS = 21  # from which the usual wait for a row is taken
 STOPPED_AFTER = 5  # usual waits
 LEAST_PATIENCE = 3.0  # seconds, so that a fast logger's hiccup is no alarm
 FIRST_PATIENCE = 60.0  # seconds, until two rows have shown the usual wait
+KEPT_READERS = 8  # spellings of the time's key; a logger has one
 SHOWN = 40  # characters of a bad value
 
 
@@ -36,6 +39,8 @@ class Twin:
             live.names = []  # only the page needs the field, and it asks by itself
         self.live, self.columns, clock = live, live.columns, live.clock
         self.dates = TimeReader(SOURCE, "time", clock.calendar if clock.dated else None, 1.0, None)
+        self.reader = lru_cache(KEPT_READERS)(self._reader)
+        self.channels = {*live.channels.names, *live.channels.aliases}
         self.dated: bool | None = clock.dated or None  # or else the first row shows it
         self.run = os.urandom(8).hex()  # tells a page that the service was started again
         self.count = 0
@@ -50,7 +55,7 @@ class Twin:
             for entry, stamp in self.journal.resume(self._logged) if self.journal else ():
                 entries = self.live.timekeeper.entries
                 if not entries or entry.time > entries[-1].time:
-                    self.dated = not isinstance(stamp, float)
+                    self.dated = self.live.dated = not isinstance(stamp, float)
                     self._answer(Admission(entry), stamp)
         except BaseException:
             self.__exit__()
@@ -67,7 +72,9 @@ class Twin:
         """The answer to one row, from JSON in which every number is a float."""
         if not isinstance(body, dict):
             raise FullfieldError(f'Send one JSON object, such as {{"{self.live.channels.names[0]}": 1.5}}.')
-        values, stamp = self._values(body), self._stamp(body.get("time"))
+        times = self._time_keys(body)
+        values = self._values({key: value for key, value in body.items() if key not in times})
+        stamp = self._stamp(self._time(body, times))
         admission = self.live.admit(values, stamp)
         entry = admission.entry
         if stamp is None:
@@ -116,7 +123,7 @@ class Twin:
         return answer
 
     def _values(self, body: dict[str, Any]) -> np.ndarray:
-        keys = tuple(key for key in body if key != "time")
+        keys = tuple(body)
         match, values = self.live.match(keys, SOURCE), np.full(len(keys), np.nan)
         for at in match.columns[match.columns >= 0].tolist():
             value = body[keys[at]]
@@ -124,6 +131,26 @@ class Twin:
                 raise FullfieldError(f"{keys[at]} is {repr(value)[:SHOWN]}. Send a number, or null for none.")
             values[at] = np.nan if value is None else value
         return match(values)
+
+    def _time_keys(self, body: dict[str, Any]) -> list[str]:
+        """As in a table. Keys have no order, so none counts as the first column, where T is a time."""
+        keys = ["", *(key for key in body if key not in self.channels)]
+        return [keys[at] for at in time_columns(keys)]
+
+    def _time(self, body: dict[str, Any], keys: list[str]) -> Any:
+        """What `time` would hold: a date joined to its time of day, or a number in the training unit."""
+        if not keys:
+            return None
+        given = body[keys[-1]]
+        if len(keys) == 2 and isinstance(given, str) and seconds(given) is not None:
+            return f"{body[keys[0]]} {given}"
+        if isinstance(given, float) and abs(given) < MISSING_FROM and time_unit_of(keys[-1]):
+            given = self.reader(keys[-1]).on_training_clock(given)
+            return float(given) if isinstance(given, float) else given.isoformat()
+        return given
+
+    def _reader(self, key: str) -> TimeReader:
+        return TimeReader(SOURCE, key, self.dates.calendar, 1.0, self.live.clock.attrs.get("units"))
 
     def _stamp(self, given: Any) -> Any:
         """A float, a date, or None. The log can hold only one of the two forms."""

@@ -35,6 +35,10 @@ class TimeReader:
         self.last_clock: float | None = None
         self.clock_before: float | None = None  # of the row before the last
 
+    def fresh(self) -> "TimeReader":
+        """A reader of the same column that has seen no time yet."""
+        return TimeReader(self.source, self.heading, self.calendar, self.scale, self.training_unit)
+
     def on_training_clock(self, times: Any) -> Any:
         """Plain times (an Index, or one number) as dates if the heading gives their origin; else scaled."""
         if " since " in self._unit:
@@ -158,6 +162,16 @@ class TimeReader:
         clocks += _DAY * np.cumsum(np.diff(clocks, prepend=before) < -_DAY / 2)
         self.last_clock = clocks[-1]
         return clocks
+
+
+def form_of(cells: Sequence[str], mark: str) -> str:
+    """The `kind` of one row's time, or "" if it has none."""
+    if is_date(cells[-1]):
+        return "dates"
+    if seconds(cells[-1]) is not None:
+        return "dates" if len(cells) == 2 and is_date(cells[0]) else "clock times"
+    time = number(cells[-1], mark)
+    return "" if time is None or math.isnan(time) else "numbers"
 
 
 def _iso_date(cell: str) -> pd.Timestamp | None:
