@@ -10,6 +10,7 @@ from flows import scattered, turbulence, wake
 
 import fullfield as ff
 from fullfield.io.tables import pieces
+from fullfield.methods.auto.adaptation import Adaptation
 from fullfield.model import stretches
 from fullfield.numerics import kalman
 
@@ -66,6 +67,32 @@ def test_stretches_give_the_result_and_the_notes_of_one_pass(model, readings, op
     found, same_notes = told(caplog, lambda: model.reconstruct(readings, **options))
     assert_alike(found, expected, 1e-5 if options.get("causal") else 1e-2)
     assert same_notes == notes and notes
+
+
+def noisy_at_first(flow, rows, size):
+    """A log, and the same with extra noise on its first rows."""
+    clean = ff.sample(flow.isel(time=slice(200, None)), scattered(flow, 9))
+    noise = size * np.random.default_rng(2).normal(size=clean.shape)
+    return clean, clean + noise * (np.arange(ROWS) < rows)[:, None]
+
+
+def test_hindsight_ends_with_the_first_stretch(model, flow, monkeypatch):
+    shorten(monkeypatch)
+    clean, noisy = (model.reconstruct(log, at=POINTS, std=True) for log in noisy_at_first(flow, 70, 0.05))
+    assert (noisy.u_std[0] > clean.u_std[0]).all()
+    assert_alike(noisy.isel(time=slice(-50, None)), clean.isel(time=slice(-50, None)), 1e-2)
+
+
+def test_levels_that_have_gone_are_not_estimated_again(model, flow, monkeypatch):
+    rows, estimate = [], Adaptation.estimate
+
+    def recorded(self, row, system):
+        rows.append(self.since_alarm)
+        return estimate(self, row, system)
+
+    monkeypatch.setattr(Adaptation, "estimate", recorded)
+    model.reconstruct(noisy_at_first(flow, 130, 2)[1], at=POINTS, causal=True)
+    assert 130 < max(rows) < 250
 
 
 def test_moving_sensors_are_followed_across_stretches(monkeypatch):

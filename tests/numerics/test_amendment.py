@@ -36,6 +36,7 @@ def plant():
     rng = np.random.default_rng(1)
     decay = np.linspace(0.98, 0.6, SIZE)
     turn = np.linalg.qr(np.eye(SIZE) + 0.03 * rng.normal(size=(SIZE, SIZE)))[0]
+    turn *= np.sign(turn.diagonal())  # a small one
     dynamics = Dynamics(decay[:, None] * turn, np.zeros(SIZE), np.diag(1 - decay**2))
     operator = rng.normal(size=(CHANNELS, SIZE)) / np.arange(1, SIZE + 1)
     states = [rng.normal(size=SIZE)]
@@ -98,3 +99,22 @@ def test_jitter_is_measured_and_nothing_else_passes_for_it():
     assert jitter_of(0.37 * rows) == 0
     assert jitter_of(0.37 * rows[rng.random(300) > 0.3]) == 0
     assert jitter_of(rows + 0.3 * (rows == 290)) == 0
+
+
+@pytest.mark.parametrize(("rate", "shared"), [(0.4, False), (1.3, False), (1.5, False), (2, True)])
+def test_jitter_is_scatter_about_a_whole_number_of_steps(rate, shared):
+    times = rate * np.arange(300) + 0.05 * np.random.default_rng(5).normal(size=300)
+    assert (jitter_of(times) > 0) == shared
+
+
+def test_a_flow_whose_sensors_see_mostly_waves_shares_no_slip(plant):
+    """Most states are random, but the channels read the few that are not."""
+    dynamics, observer, states, values = plant
+    transition, noise = dynamics.transition.copy(), dynamics.noise.copy()
+    transition[:8] = noise[:8] = 0
+    transition[:8, :8] = np.kron(np.eye(4), [[0.6, -0.8], [0.8, 0.6]])
+    waves = Dynamics(transition, dynamics.offset, noise), observer, states, values
+    rng = np.random.default_rng(6)
+    times, used = np.arange(60) + rng.uniform(-0.1, 0.1, 60), np.ones((60, CHANNELS), bool)
+    found, exact = ([step.state for step in filtered(waves, times, used, e)[0]] for e in (False, True))
+    np.testing.assert_allclose(found, exact, atol=1e-8)

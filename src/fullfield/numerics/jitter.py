@@ -11,17 +11,24 @@ ON_TIME = 1e-3  # of a step: a smaller slip is rounding, as of a millisecond ste
 
 
 class Jitter:
-    """It is told by the change from one interval to the next, so an even series has none at any rate."""
+    """The scatter of intervals about a whole number of steps. Rows at any other rate have none.
+
+    It is told by the change from one interval to the next, so an even series has none either.
+    """
 
     def __init__(self) -> None:
         self.level = 0.0  # the standard deviation of an interval, in steps. It changes seldom.
         self._interval, self._count = math.nan, 0
-        self._mean_square = self._uneven_share = 0.0
+        self._mean_square = self._mean_square_slip = self._uneven_share = 0.0
 
     @property
     def slip(self) -> float:
         """To allow for in every row: the most that the standard deviation can now be."""
         return DRIFT * self.level
+
+    @property
+    def uneven(self) -> bool:
+        return self._uneven_share > FREQUENT
 
     def explains(self, slip: float) -> bool:
         return slip < DEVIATIONS * self.level
@@ -32,11 +39,14 @@ class Jitter:
         if not (earlier > 0 and interval > 0):
             return
         change = math.remainder(interval - earlier, min(interval, earlier))  # skipped rows are no jitter
+        slip = interval - max(round(interval), 1)
         self._count = min(self._count + 1, MEMORY)
         self._mean_square += (change**2 - self._mean_square) / self._count
+        self._mean_square_slip += (slip**2 - self._mean_square_slip) / self._count
         self._uneven_share += ((abs(change) > ON_TIME) - self._uneven_share) / self._count
         level = math.sqrt(self._mean_square / 2)
-        if self._uneven_share <= FREQUENT or level > MOST:
+        other_rate = math.sqrt(self._mean_square_slip) > DRIFT * level
+        if not self.uneven or other_rate or level > MOST:
             level = 0.0
         if not self.level / DRIFT <= level <= self.level * DRIFT:
             self.level = level

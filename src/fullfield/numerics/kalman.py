@@ -26,6 +26,9 @@ SHORTEST_LOOK_AHEAD = 10  # rows, however large the covariances
 MOST_KEPT = 512  # covariances, however small
 AMENDED_FROM = 64  # states. With fewer, a row's own covariances cost no more than an amendment.
 MOST_EXCESS = 0.5  # columns for each state; likewise with more
+# Of the process noise, the most that a shared slip may add. With a few times as much, flows with waves lose
+# 5% or more of their accuracy beside a search for the earlier row that fits best.
+SLIP_SHARE = 0.1
 
 
 class Cache:
@@ -140,7 +143,7 @@ class Filter:
     Covariances cost the cube of the state's size until they settle, and scattered losses would never let
     them. So unless the filter is `exact`, a large state's stages go on expecting a channel that drops out
     briefly, and each row is amended for what it lacks. For the same reason, its rows share one slip for the
-    jitter of their clock.
+    jitter of their clock, where that is small beside the process noise.
     """
 
     def __init__(
@@ -153,8 +156,10 @@ class Filter:
 
     def propose(self, time: float, observer: Observer, values: np.ndarray, used: np.ndarray) -> Step:
         """The step for this row from the `used` channels. The filter is unchanged until `accept`."""
-        last, count, slip = self._predecessor(time)
-        expected = self._expected(used, last)
+        shared = self._shared_slip(observer)
+        last, count, slip = self._predecessor(time, shared)
+        unsettled = self.jitter.uneven and slip != shared  # its covariances are new in any case
+        expected = used if unsettled else self._expected(used, last)
         key = count, slip, observer, expected.tobytes()
         earlier = last.stage if last else None
         make = partial(self._stage, earlier, key, observer, expected, count, slip)
@@ -194,20 +199,28 @@ class Filter:
         carried = last.excess.shape[1] if last and last.excess is not None else 0
         return used | lost if carried + np.count_nonzero(lost) <= MOST_EXCESS * len(self.dynamics) else used
 
-    def _predecessor(self, time: float) -> tuple[Step | None, int, float]:
+    def _shared_slip(self, observer: Observer) -> float:
+        """That of the clock's jitter, if the process noise drowns it; else 0."""
+        if not (slip := self.jitter.slip):
+            return 0.0
+        make = partial(_renewed_share, self.dynamics, observer.operator)
+        renewed = self.cache.get((self.dynamics, observer), make, observer.operator.nbytes)
+        return slip if slip**2 <= SLIP_SHARE * renewed else 0.0
+
+    def _predecessor(self, time: float, shared: float) -> tuple[Step | None, int, float]:
         """The row to continue, the whole steps since, and the slip."""
         elapsed = (time - self.recent[-1].time) / self.step if self.recent else np.inf
         if elapsed > LONGEST_GAP:
             return None, 0, 0.0
         if abs(elapsed - 1) < ON_TIME:
-            return self.recent[-1], 1, self.jitter.slip
+            return self.recent[-1], 1, shared
         best, steps, least = None, 0, np.inf
         first = max(round(elapsed), 1)
         for count in range(first, first + REACH):
             row = self._closest(time - count * self.step)
             slip = abs((time - row.time) / self.step - count)
-            if self.jitter.explains(slip):  # an older row could fit better only by chance
-                return row, count, self.jitter.slip
+            if shared and self.jitter.explains(slip):  # an older row could fit better only by chance
+                return row, count, shared
             if slip < least / 2:  # an older row must fit much better
                 best, steps, least = row, count, slip
             if slip < NEARLY_ON_TIME:
@@ -247,6 +260,12 @@ class Filter:
         else:
             update = gaussian.condition(prior, operator, observer.noise[used])
         return Stage(key, dynamics, prior, operator, update)
+
+
+def _renewed_share(dynamics: Dynamics, operator: np.ndarray) -> float:
+    """Of the channels' change over a step, the share of the variance that is process noise."""
+    noise, change = (np.vdot(operator @ matrix, operator) for matrix in (dynamics.noise, dynamics.change))
+    return float(noise / (change + gaussian.TINY))
 
 
 def smooth(steps: Iterable[Step], cache: Cache, most_rows: float = np.inf) -> Iterator[Gaussian]:

@@ -60,7 +60,8 @@ class Adaptation:
                 return True
         if self.since_alarm >= self.due:
             self.due = 2 * self.due if levels.active else np.inf
-            return True
+            # Long after an alarm whose levels have gone, an estimate could find one only by chance.
+            return levels.active or self.since_alarm <= SETTLED * MOST_ROWS
         if not levels.active:
             return False
         return bool(((SLACK * self.misfit < self.baseline) & (counts * rows >= SLACK_READINGS)).any())

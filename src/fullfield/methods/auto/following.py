@@ -32,13 +32,17 @@ class Follower:
     length: int  # of a stretch. Hindsight has the first, and the smoother looks at least half of one ahead.
 
     def rows(self, log: Log, mode: Mode) -> Iterator[Followed]:
-        """A two-sided pass starts again if its first stretch shows what it should have known."""
+        """A two-sided pass repeats its first stretch if that shows what it should have known.
+
+        Later rows come from the first pass, which has learnt as much by then, and notices when it is over.
+        """
         followed = self._pass(log, (mode,))
         if mode is Mode.CAUSAL:
             return followed
         first = list(islice(followed, self.length))
-        hindsight = self._hindsight(first)
-        return self._pass(log, (mode,), hindsight) if hindsight else chain(iter(first), followed)
+        if hindsight := self._hindsight(first):
+            return chain(islice(self._pass(log, (mode,), hindsight), self.length), followed)
+        return chain(iter(first), followed)
 
     def posteriors(self, log: Log, modes: tuple[Mode, ...]) -> dict[Mode, Posterior]:
         """Of the whole log. One pass serves both modes, but for hindsight."""
