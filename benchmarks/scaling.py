@@ -36,6 +36,18 @@ STEPS = {  # the command, and the same through Python
         "reconstruct model.nc r.csv --std -o f.nc",
         "ff.write(ff.load('model.nc').reconstruct('r.csv', std=True), 'f.nc')",
     ),
+    "reconstruct --samples 2": (
+        "reconstruct model.nc r.csv --samples 2 -o f.nc",
+        "ff.write(ff.load('model.nc').reconstruct('r.csv', samples=2), 'f.nc')",
+    ),
+    "reconstruct, a mean": (
+        "reconstruct model.nc r.csv --quantity a=mean(u) -o q.csv",
+        "ff.load('model.nc').reconstruct('r.csv', quantities=dict(a='mean(u)'))",
+    ),
+    "reconstruct, a maximum": (
+        "reconstruct model.nc r.csv --quantity a=max(u) -o q.csv",
+        "ff.load('model.nc').reconstruct('r.csv', quantities=dict(a='max(u)'))",
+    ),
     "reconstruct": (
         "reconstruct model.nc r.csv -o f.nc",
         "ff.write(ff.load('model.nc').reconstruct('r.csv'), 'f.nc')",
